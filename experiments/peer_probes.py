@@ -1,0 +1,174 @@
+"""Times interp-probe beside sae-probes on the same work, and compares their results.
+
+    python experiments/peer_probes.py [activations] [probes] [scarcity]
+
+The peer runs with one thread and with every core, and its better time counts. Loading models and
+importing libraries are left out on both sides.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+import warnings
+from collections import defaultdict
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+from sae_probes import utils_training as peer
+from sae_probes.generate_model_activations import _process_activations
+from sae_probes.run_sae_evals import get_sorted_indices, mean_act_normalization
+from threadpoolctl import threadpool_limits
+from transformer_lens import HookedTransformer
+
+import interp_probe
+from interp_probe.config import ProbeSettings
+from interp_probe.data import benchmark, regimes, splits
+from interp_probe.progress import hidden
+from interp_probe.studies import methods
+from interp_probe.workbench import Workbench, open_benches
+
+HOOK = "blocks.7.hook_resid_post"
+TASKS = [92, 5, 7, 22, 66, 87, 114, 125, 128, 149]
+THREADS = sorted({1, os.cpu_count()})
+
+
+def timed(function):
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+@contextmanager
+def empty_cache():
+    before = dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["INTERP_PROBE_CACHE"] = folder
+        yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+def activations():
+    model = HookedTransformer.from_pretrained_no_processing("gpt2", device="cpu")
+    inputs = {"short": (26, 1024), "long": (158, 16), "mixed": (95, 96)}
+    print("| Texts | sae-probes | Default | Speed-up | float32 | Speed-up | float32 error |")
+    for name, (task, count) in inputs.items():
+        texts = list(dict.fromkeys(benchmark.load(task).rows.texts))[:count]  # no gain from repeats
+        run = partial(_process_activations, model, hook_names=[HOOK], max_layer=None, device="cpu")
+        run = partial(run, batch_size=32, max_seq_len=1024)
+        trials = {}
+        for threads in THREADS:  # chosen on a few texts, since one thread takes long
+            torch.set_num_threads(threads)
+            trials[threads] = timed(partial(run, texts[: max(count // 16, 1)]))[0]
+        torch.set_num_threads(min(trials, key=trials.get))
+        theirs, expected = timed(partial(run, texts))
+        torch.set_num_threads(THREADS[-1])
+        row = f"| {name} | {theirs:.1f} s |"
+        for dtype in ("auto", "float32"):
+            with empty_cache():
+                bench = Workbench("gpt2", HOOK, device="cpu", dtype=dtype)
+                bench.dense(["Load the model."])
+                ours, found = timed(partial(bench.dense, texts))
+            row += f" {ours:.1f} s | {theirs / ours:.1f}x |"
+        error = np.linalg.norm(found - expected[HOOK].numpy()) / np.linalg.norm(found)
+        print(f"{row} {error:.0e} |", flush=True)
+
+
+def peer_jobs(bench, split, ks):
+    """The peer's searches, by our names, each returning its test AUC."""
+    train, test = (bench.dense(part.texts) for part in (split.train, split.test))
+    data = (train, split.train.y, test, split.test.y)
+    codes = [torch.from_numpy(bench.latents(p.texts).toarray()) for p in (split.train, split.test)]
+
+    def sparse(k):
+        top = get_sorted_indices(codes[0], split.train.y, mean_act_normalization)[:k]
+        chosen = (codes[0][:, top].numpy(), split.train.y, codes[1][:, top].numpy(), split.test.y)
+        return peer.find_best_reg(*chosen, penalty="l1", seed=42)
+
+    return {
+        "logistic": partial(peer.find_best_reg, *data),
+        "pca": partial(peer.find_best_pcareg, *data),
+        "knn": partial(peer.find_best_knn, *data, n_jobs=1),  # its worker pool only slows it
+        "xgboost": partial(peer.find_best_xgboost, *data),
+        "mlp": partial(peer.find_best_mlp, *data),
+    } | {f"sae_k{k}": partial(sparse, k) for k in ks}
+
+
+def best_threads(jobs):
+    """For each of the peer's searches, its faster thread setting."""
+    times = defaultdict(dict)
+    for name, job in jobs.items():
+        for threads in THREADS if not name.startswith("sae") else [1]:  # saga has one thread
+            with threadpool_limits(threads):
+                times[name][threads] = (
+                    timed(job)[0] if len(THREADS) > 1 and "sae" not in name else 0
+                )
+    return {name: min(own, key=own.get) for name, own in times.items()}
+
+
+def probes():
+    settings = ProbeSettings(
+        protocol="paper", methods="logistic,pca,knn,xgboost,mlp,sae", k="16,128,512"
+    )
+    benches = open_benches(settings)
+    planned = methods.plan(settings, benches, 42)
+    table, threads = defaultdict(list), None
+    for number, task in enumerate(TASKS):
+        split = splits.split(benchmark.load(task), "paper")
+        jobs = peer_jobs(benches[0], split, settings.k)
+        threads = threads or best_threads(jobs)
+        for method in planned:
+            if method.name == "sae_k512" and number >= 3:
+                continue  # the peer needs a long time, and the quiver does not use it
+            with threadpool_limits(threads[method.name]):
+                theirs, result = timed(jobs[method.name])
+            ours, (own,) = timed(partial(methods.run, [method], split, settings, 42))
+            gap = abs(own.test.auc - result.metrics.test_auc)
+            table[method.name].append((theirs, ours, result.metrics.test_auc, own.test.auc, gap))
+    print("| Probe | sae-probes | Ours | Speed-up | Its AUC | Our AUC | Mean gap |")
+    means = {name: np.mean(rows, axis=0) for name, rows in table.items()}
+    for name, (theirs, ours, *aucs) in means.items():
+        print(
+            f"| {name} | {theirs:.2f} s | {ours:.2f} s | {theirs / ours:.1f}x |",
+            *(f"{a:.4f} |" for a in aucs),
+        )
+    theirs, ours = sum(row[:2] for name, row in means.items() if name != "sae_k512")
+    print(
+        f"| All but sae_k512 | {theirs:.1f} s | {ours:.1f} s | {theirs / ours:.1f}x |", flush=True
+    )
+
+
+def scarcity(task="26_headline_isfrontpage"):
+    bench, loaded = open_benches(ProbeSettings())[0], benchmark.load(task)
+    bench.latents(loaded.rows.texts)
+    theirs, aucs = 0, []
+    for size in regimes.levels(loaded, "scarcity", "paper"):
+        jobs = peer_jobs(bench, regimes.cut(loaded, "scarcity", size, "paper", 42), (16, 128))
+        if size in (2, 14, 198):  # the better setting changes with the size
+            threads = best_threads(jobs)
+        for name, job in jobs.items():
+            with threadpool_limits(threads[name]):
+                seconds, result = timed(job)
+            theirs += seconds
+            aucs.append(result.metrics.test_auc)
+    with tempfile.TemporaryDirectory() as out:
+        options = {"protocol": "paper", "methods": "logistic,pca,knn,xgboost,mlp,sae", "out": out}
+        ours, run = timed(partial(interp_probe.sweep, tasks=task, regime="scarcity", **options))
+    assert not run["cells"]["resumed"], "Clear the cache first: the sweep took up finished cells."
+    own = np.mean([row["mean"] for row in run["summary"] if row["method"] in jobs])
+    print(
+        f"Scarcity: sae-probes {theirs:.0f} s (mean AUC {np.mean(aucs):.4f}); ours {ours:.1f} s ({own:.4f}): {theirs / ours:.1f}x"
+    )
+
+
+if __name__ == "__main__":
+    parts = {"activations": activations, "probes": probes, "scarcity": scarcity}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    warnings.simplefilter("ignore")
+    with hidden():
+        for part in parser.parse_args().parts or parts:
+            parts[part]()

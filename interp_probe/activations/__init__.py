@@ -1,0 +1,1 @@
+"""Models, SAEs and the store of what they computed. Takes texts; knows no task."""

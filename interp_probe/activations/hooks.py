@@ -1,0 +1,88 @@
+"""From a TransformerLens hook name, or a module path, to a place in a transformers model."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+from torch.utils.hooks import RemovableHandle
+
+from interp_probe.errors import InputError, suggest
+
+# For each hook inside a block: the modules that may carry it, most specific first, and the side.
+INSIDE_BLOCK = {
+    "hook_resid_pre": ([""], "input"),
+    "hook_resid_post": ([""], "output"),
+    "hook_resid_mid": (["pre_feedforward_layernorm", "ln_2", "post_attention_layernorm"], "input"),
+    "hook_attn_out": (["attn", "self_attn", "attention"], "output"),
+    "hook_mlp_out": (["post_feedforward_layernorm", "mlp"], "output"),
+    "attn.hook_z": (["attn.c_proj", "self_attn.o_proj", "attention.dense"], "input"),
+    "mlp.hook_post": (["mlp.c_proj", "mlp.down_proj", "mlp.dense_4h_to_h"], "input"),
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    module: nn.Module
+    side: str  # "input" or "output"
+    block: int | None  # the last block that has to run; None if all may
+
+    def watch(self, receive: Callable[[Any], None]) -> RemovableHandle:
+        if self.side == "output":
+            return self.module.register_forward_hook(lambda module, args, output: receive(output))
+        return self.module.register_forward_pre_hook(
+            lambda module, args, kwargs: receive(args or kwargs["hidden_states"]), with_kwargs=True
+        )
+
+
+def blocks(model: Any) -> nn.ModuleList:
+    """The stack of transformer blocks: the first list that is as long as the model is deep."""
+    depth = model.config.get_text_config().num_hidden_layers
+    for name, module in model.named_modules():
+        if isinstance(module, nn.ModuleList) and len(module) == depth and "vision" not in name:
+            return module
+    raise InputError(f"No stack of blocks was found in {type(model).__name__}. Use another model.")
+
+
+def resolve(model: Any, hook: str) -> Site:
+    if hook == "hook_embed":
+        return Site(model.get_input_embeddings(), "output", 0)
+    if match := re.fullmatch(r"blocks\.(\d+)\.(.*hook_\w+)", hook):
+        return _inside_block(model, int(match[1]), match[2])
+    return _by_path(model, hook)
+
+
+def _inside_block(model: Any, layer: int, name: str) -> Site:
+    stack = blocks(model)
+    if layer >= len(stack):
+        raise InputError(f"This model has blocks 0 to {len(stack) - 1}. Choose one for --hook.")
+    if name not in INSIDE_BLOCK:
+        raise InputError(f"Unknown hook {name!r}. Use {', '.join(INSIDE_BLOCK)} or a module path.")
+    modules = dict(stack[layer].named_modules())
+    paths, side = INSIDE_BLOCK[name]
+    if name == "hook_attn_out" and "post_feedforward_layernorm" in modules:
+        paths = ["post_attention_layernorm"]  # Gemma normalises what attention adds to the stream
+    if name == "hook_resid_mid" and getattr(model.config, "use_parallel_residual", False):
+        paths = []  # attention and the MLP read the same input, so there is no middle
+    for path in paths:
+        if path in modules:
+            return Site(modules[path], side, layer)
+    raise InputError(f"{type(model).__name__} has no {name}. Give --hook a module path instead.")
+
+
+def _by_path(model: Any, hook: str) -> Site:
+    modules = dict(model.base_model.named_modules()) | dict(model.named_modules())
+    # Multimodal checkpoints nest the text model one level deeper than their SAEs say.
+    modules |= {name.replace("language_model.", ""): module for name, module in modules.items()}
+    path, side = hook, "output"
+    if hook not in modules and hook.endswith((".input", ".output")):
+        path, side = hook.rsplit(".", 1)
+    if not path or path not in modules:
+        raise InputError(
+            f"The model has no module {hook!r}.{suggest(hook, modules)} "
+            "--hook takes a module path or a name like blocks.3.hook_resid_post."
+        )
+    module = modules[path]
+    owners = (i for i, block in enumerate(blocks(model)) if module in block.modules())
+    return Site(module, side, next(owners, None))

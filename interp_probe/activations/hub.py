@@ -1,0 +1,113 @@
+"""Which exact model a name means, found without loading it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from interp_probe.errors import InputError, first_line
+from interp_probe.storage import folder_stamp, remember
+
+# SAE metadata often uses TransformerLens's short names.
+ALIASES = {
+    "gpt2": "openai-community/gpt2",
+    "gpt2-small": "openai-community/gpt2",
+    "mistral-7b": "mistralai/Mistral-7B-v0.1",
+}
+OWNERS = {"pythia-": "EleutherAI", "gemma-": "google", "qwen": "Qwen", "gpt2-": "openai-community"}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # a hub id or an absolute path
+    revision: str | None  # the hub commit
+    stamp: str  # differs whenever the weights may
+    folder: Path
+
+    @property
+    def default_hook(self) -> str:
+        """Two thirds of the way up, where probes tend to do best."""
+        return f"blocks.{max(round(self.depth * 2 / 3) - 1, 0)}.hook_resid_post"
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The text model's config.json, read without importing transformers."""
+        config = json.loads((self.folder / "config.json").read_bytes())
+        return dict(config.get("text_config", config))
+
+    @property
+    def depth(self) -> int:
+        def count() -> int:
+            import transformers
+
+            return int(self.load(transformers.AutoConfig).get_text_config().num_hidden_layers)
+
+        return remember("depth", self.stamp, count)
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        """Call a transformers class's `from_pretrained`."""
+        with quiet_transformers():
+            try:
+                return loader.from_pretrained(
+                    self.name, revision=self.revision or "main", **options
+                )
+            except (OSError, ValueError) as error:
+                raise _unavailable(self.name, error) from error
+
+
+def full_name(name: str) -> str:
+    if Path(name).expanduser().is_dir():
+        return str(Path(name).expanduser().resolve())
+    owner = next((owner for start, owner in OWNERS.items() if name.startswith(start)), None)
+    return ALIASES.get(name) or (f"{owner}/{name}" if owner and "/" not in name else name)
+
+
+def locate(name: str) -> Checkpoint:
+    name = full_name(name)
+    if Path(name).is_dir():
+        if not Path(name, "config.json").exists():
+            raise InputError(f"{name} has no config.json. Give --model a transformers folder.")
+        return Checkpoint(name, None, f"{name}@{folder_stamp(Path(name))}", Path(name))
+    folder = _snapshot(name)
+    return Checkpoint(name, folder.name, f"{name}@{folder.name}", folder)
+
+
+@cache
+def _snapshot(name: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        # A copy on disk wins, so that results do not move and no network is needed.
+        config = try_to_load_from_cache(name, "config.json")
+        if not isinstance(config, str):
+            config = hf_hub_download(name, "config.json")
+    except Exception as error:  # the hub client passes on its transport's errors too
+        raise _unavailable(name, error) from error
+    return Path(config).parent
+
+
+def _unavailable(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"The model {name!r} could not be loaded: {first_line(error)}\n"
+        "Give a Hugging Face id or a folder, and check the network. For a gated model, accept "
+        "its licence on huggingface.co and run `hf auth login`."
+    )
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide loading bars and reports of unused heads, then restore the caller's settings."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

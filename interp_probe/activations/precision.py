@@ -1,0 +1,33 @@
+"""Chooses reduced precision only where the hardware is fast at it and the model bears it."""
+
+from collections.abc import Callable
+
+import torch
+
+from interp_probe.activations.kernels import is_fast_at_bfloat16
+from interp_probe.activations.model import LanguageModel
+from interp_probe.activations.sample import SAMPLE_TEXTS
+
+# Mean error of a token's activation, relative to how much tokens differ from each other.
+TOLERANCE = 0.025
+
+
+def place(build: Callable[[], LanguageModel], device: torch.device, dtype: str) -> LanguageModel:
+    """A model that is ready to run. `dtype` may be "auto"."""
+    model = build()
+    if dtype == "auto" and is_fast_at_bfloat16(device):
+        exact = {hook: model.activations(SAMPLE_TEXTS, hook) for hook in model.sites}
+        model.place(device, torch.bfloat16)
+        errors = [error(model.activations(SAMPLE_TEXTS, hook).cpu(), exact[hook]) for hook in exact]
+        if max(errors) < TOLERANCE:
+            return model
+        del model
+        model = build()  # rounding the weights cannot be undone
+    dtype = "float32" if dtype == "auto" else dtype
+    return model.place(device, getattr(torch, dtype))
+
+
+def error(rounded: torch.Tensor, exact: torch.Tensor) -> float:
+    # A large constant offset must not hide the error, so lengths are taken from the median token.
+    spread = (exact - exact.median(dim=0).values).norm(dim=1).median()
+    return float((rounded - exact).norm(dim=1).mean() / spread)

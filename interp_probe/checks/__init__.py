@@ -1,0 +1,1 @@
+"""The audit's checks. Each takes an `Audit`, and returns findings or raises `Skip`."""

@@ -1,0 +1,95 @@
+"""One class against the rest: a half of the texts to search, and a half to confirm on."""
+
+from collections.abc import Callable
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from interp_probe import evaluate, stats
+from interp_probe.checks.base import Audit, Skip
+from interp_probe.data.task import Part
+from interp_probe.interpret import edits
+from interp_probe.interpret.mining import FALSE_ALARM
+from interp_probe.probes.linear import LogisticProbe
+
+MOST_ROWS = 1500  # of each side, in each half
+MODEL_ROWS = 800  # read by the model, in each half
+LEAST_ROWS = 10  # of each side
+EDIT_ROWS = 40
+
+
+class Contrast:
+    def __init__(self, audit: Audit, target: int):
+        self.audit = audit
+        self.target = target
+        self.name = audit.classes[target]
+        self.rest = f'"{audit.classes[1 - target]}"' if len(audit.classes) == 2 else "other"
+        rows = Part(audit.texts, (audit.y == target).astype(int), np.arange(len(audit.y))).take(
+            audit.independent
+        )
+        sides = [np.flatnonzero(rows.y == label) for label in (0, 1)]
+        self.usable = min(map(len, sides)) >= LEAST_ROWS
+        # Alternating sides, so that the first rows of each half hold both.
+        self.search, self.confirm = (
+            rows.take(_interleave([side[start::2][:MOST_ROWS] for side in sides]))
+            for start in (0, 1)
+        )
+
+    @property
+    def description(self) -> str | None:
+        """What the task is about, as far as anyone has said."""
+        names = [
+            name
+            for name in self.audit.classes
+            if len(name) > 2 and name.lower() not in ("true", "false", "yes")
+        ]
+        return self.audit.task.description or (
+            f"The text is {' or '.join(names)}." if names else None
+        )
+
+    def confirms(self, y: np.ndarray, scores: np.ndarray, tried: int) -> bool:
+        """Whether scores order the held-out rows beyond chance, though `tried` such were tested."""
+        positives, negatives = int(y.sum()), int(len(y) - y.sum())
+        # The spread of a rank sum under no effect, which allows for ties.
+        ranks = np.sort(scores).searchsorted(scores) + np.sort(scores).searchsorted(scores, "right")
+        spread = float(ranks.std()) / 2 / np.sqrt(positives * negatives * (len(y) - 1))
+        return bool(
+            stats.auc(y, scores) - 0.5 > -NormalDist().inv_cdf(FALSE_ALARM / tried) * spread
+        )
+
+    def edit_test(self, edited: edits.Edits) -> dict[str, Any]:
+        effect = edited.effect(self._dense_probe)
+        return {
+            "edit_test": effect,
+            "dense_leans": effect["moved"] and abs(effect["difference"]) > 0.02,
+        }
+
+    @cached_property
+    def _dense_probe(self) -> Callable[[list[str]], np.ndarray]:
+        """The probability of the class, by a logistic probe on the last token and the mean."""
+        bench, train = (
+            self.audit.reader.bench,
+            self.search.take(range(min(len(self.search), MODEL_ROWS))),
+        )
+
+        def features(texts: list[str]) -> np.ndarray:
+            return bench.dense(texts, "last") + bench.dense(texts, "mean")
+
+        probe = evaluate.fit(LogisticProbe(), features(train.texts), train.y).probe
+        return lambda texts: probe.predict_proba(features(texts))[:, 1]
+
+
+def contrasts(audit: Audit) -> list[Contrast]:
+    two = len(audit.classes) == 2
+    targets = [audit.classes.index(audit.task.positive)] if two else range(len(audit.classes))
+    usable = [contrast for target in targets if (contrast := Contrast(audit, target)).usable]
+    if not usable:
+        raise Skip(f"it needs {LEAST_ROWS} distinct texts in a class, and as many outside it")
+    return usable
+
+
+def _interleave(sides: list[np.ndarray]) -> np.ndarray:
+    places = np.concatenate([np.linspace(0, 1, len(side)) for side in sides])
+    return np.asarray(np.concatenate(sides)[np.argsort(places, kind="stable")])

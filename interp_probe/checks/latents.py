@@ -1,0 +1,128 @@
+"""Shortcuts that only an SAE's latents show: patterns that no single word or mark carries."""
+
+import numpy as np
+
+from interp_probe import stats
+from interp_probe.checks.base import EXAMPLES, Audit, Finding, Severity, Skip, by_share
+from interp_probe.checks.contrast import EDIT_ROWS, MODEL_ROWS, Contrast, contrasts
+from interp_probe.checks.shortcuts import ADVICE, NATURE, judge, nature_of, rates_in_words
+from interp_probe.data.task import Part
+from interp_probe.interpret import edits, mining
+from interp_probe.interpret.cues import Cue
+from interp_probe.interpret.evidence import Evidence
+from interp_probe.interpret.examples import window
+from interp_probe.interpret.interpreter import Judgement
+from interp_probe.interpret.reader import Reading
+from interp_probe.probes.linear import rank_latents
+
+CANDIDATES = 24
+LEAST_AUC = 0.68
+SAME_CUE = 0.55  # the correlation from which two signals are one
+MOST_LATENTS = 4
+
+
+def latent_shortcuts(audit: Audit) -> list[Finding]:
+    reader = audit.reader
+    if reader.bench.source is None:
+        raise Skip("this model has no SAE: add --sae")
+    sides = contrasts(audit)
+    found = [
+        (auc, side, latent)
+        for side in sides
+        for latent, auc in _candidates(side, len(sides)).items()
+    ]
+    strongest = {
+        latent: (auc, side) for auc, side, latent in sorted(found, key=lambda f: abs(f[0] - 0.5))
+    }
+    chosen = list(strongest.items())[::-1][:MOST_LATENTS]
+    evidence: list[Evidence] = []
+    for latent, (_, side) in chosen:
+        texts = _sample(side.search).texts + _sample(side.confirm).texts
+        evidence += reader.evidence([latent], texts, len(texts))
+    readings = reader.read(evidence)
+    signals = [
+        (side, reading.signal(auc))
+        for (_, (auc, side)), reading in zip(chosen, readings, strict=True)
+    ]
+    return [
+        _finding(side, reading, signal.auc, judgement)
+        for (side, signal), reading, judgement in zip(
+            signals, readings, judge(audit, signals), strict=True
+        )
+    ]
+
+
+def _sample(half: Part) -> Part:
+    return half.take(range(min(len(half), MODEL_ROWS)))
+
+
+def _candidates(side: Contrast, tried: int) -> dict[int, float]:
+    """Latents, with their held-out AUCs, that say something that the surface cues do not."""
+    audit = side.audit
+    search, confirm = _sample(side.search), _sample(side.confirm)
+    X, held = (
+        audit.reader.bench.latents(half.texts, audit.settings.pool) for half in (search, confirm)
+    )
+    top = rank_latents(X, search.y, normalise=True)[:CANDIDATES]
+    known = [np.array([cue.found(text) for text in confirm.texts], float) for cue in audit.cues]
+    known.append(np.log1p([len(text) for text in confirm.texts]))
+    aucs = {}
+    for latent, before, values in zip(
+        top.tolist(), X[:, top].toarray().T, held[:, top].toarray().T, strict=True
+    ):
+        sign = np.sign(stats.auc(search.y, before) - 0.5)
+        if stats.auc(confirm.y, sign * values) < LEAST_AUC or not side.confirms(
+            confirm.y, sign * values, tried * len(top)
+        ):
+            continue
+        if all(
+            other.std() == 0 or abs(np.corrcoef(values, other)[0, 1]) < SAME_CUE for other in known
+        ):
+            aucs[latent] = stats.auc(confirm.y, values)
+        known.append(values)
+    return aucs
+
+
+def _finding(side: Contrast, reading: Reading, auc: float, judgement: Judgement) -> Finding:
+    audit, rows, latent = side.audit, _sample(side.confirm), int(reading.evidence.latent)
+    fires = audit.reader.bench.latents(rows.texts, audit.settings.pool)[:, [latent]].toarray()[:, 0]
+    rates = [float(np.mean(fires[rows.y == label] != 0)) for label in (0, 1)]
+    auc = max(auc, 1 - auc)
+    nature = (
+        "unknown"
+        if reading.unreliable
+        else nature_of(side, judgement, reading.rule.formatting_share > 0.5)
+    )
+    # A description is weaker proof than a count, so a latent alone is never high.
+    severity: Severity = by_share(auc, 2, 0.75) if nature == "artefact" else "low"
+    said = "[unreliable] " * reading.unreliable + (
+        reading.description.text or "It has no description."
+    )
+
+    trace = audit.reader.bench.traces(rows.texts, [latent])[0]
+    windows = [window(trace, row) for row in np.argsort(-fires)[:EXAMPLES].tolist()]
+    examples = [
+        audit.example(rows.rows[w.row])
+        | {"text": w.text, "marks": [[a, b, v / w.peak] for a, b, v in w.marks]}
+        for w in windows
+    ]
+    trigger = reading.rule.trigger or windows[0].text[slice(*windows[0].focus)].strip()
+    cue = mining.locate(trigger, rows.texts) if trigger else Cue("end", " ")
+    return Finding(
+        "shortcut",
+        severity,
+        f"Latent {latent} fires in {rates_in_words(side, rates)} (AUC {auc:.2f} alone). {said} {NATURE[nature]}",
+        ADVICE[nature]
+        if nature == "task"
+        else f"Look closer with `interp-probe explain --latent {latent}`.",
+        examples,
+        {
+            "cue": cue.to_record(),
+            "latent": latent,
+            "score": reading.score,
+            "class": side.name,
+            "rates": rates,
+        }
+        | {"auc": auc, "nature": nature, "reason": judgement.reason}
+        | side.edit_test(edits.make(cue, rows.texts, EDIT_ROWS, audit.settings.seed)),
+    )

@@ -1,0 +1,167 @@
+"""What LLMs make of the labels: whether classes fit their names, and votes on suspect rows."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pydantic import create_model
+
+from interp_probe import evaluate
+from interp_probe.checks.base import EXAMPLES, Audit, Finding, Skip, by_share
+from interp_probe.llm import prompts
+from interp_probe.llm.messages import Answer, CallFailed
+from interp_probe.probes.linear import LogisticProbe, SparseProbe
+
+CLASS_EXAMPLES = 16
+MOST_CLASSES = 20
+MOST_CHARACTERS = 600
+SUSPECTS, RANDOM_ROWS, TEXTS_A_CALL = 100, 200, 20
+TRAIN_ROWS = 1024
+
+
+class ClassReading(Answer):
+    about: str
+    fits: bool
+
+
+class Votes(Answer):
+    labels: list[str]
+
+
+def class_names(audit: Audit) -> list[Finding]:
+    client = audit.reader.voices.main_client
+    if client is None:
+        raise Skip("it needs an LLM: add --llm")
+    classes = {
+        f"class_{code}": {
+            "name": name,
+            "texts": _shown(audit, np.flatnonzero(audit.y == code)[:CLASS_EXAMPLES]),
+        }
+        for code, name in enumerate(audit.classes[:MOST_CLASSES])
+    }
+    fields: dict[str, Any] = dict.fromkeys(classes, ClassReading)
+    values = {"classes": classes, "dataset": audit.task.name, **_task(audit)}
+    request = prompts.build("classes", create_model("Classes", __base__=Answer, **fields), values)
+    (outcome,) = client.ask([request], "Reading the classes")
+    if outcome.answer is None:
+        raise CallFailed(outcome.failure)
+    return [
+        Finding(
+            "class_names",
+            "medium",
+            f'The class "{classes[key]["name"]}" may not be what it is said to be. {client.name} reads it as: {reading.about}',
+            "Read some of its rows, then mend the name, the description or the data.",
+            [audit.example(i) for i in np.flatnonzero(audit.y == code)[:EXAMPLES]],
+        )
+        for code, (key, reading) in enumerate(outcome.answer)
+        if not reading.fits
+    ]
+
+
+def judges(audit: Audit) -> list[Finding]:
+    if not audit.settings.judges:
+        raise Skip("no --judges were named")
+    review = audit.extras.get("review", [])[:SUSPECTS]
+    suspects = [int(audit.row_texts[entry["row"]]) for entry in review]
+    # The suspects were chosen by probes, so probes are compared on rows that were chosen by lot.
+    sample = list(range(min(RANDOM_ROWS, len(audit.texts) // 3)))
+    voted = _vote(audit, sorted({*suspects, *sample}))
+    if not voted:
+        raise CallFailed("no text got a majority")
+    for entry, text in zip(review, suspects, strict=True):
+        entry["voted"] = voted.get(text)
+    audit.columns["voted_label"] = [voted.get(text) for text in audit.row_texts.tolist()]
+    overturned = [entry for entry in review if entry["voted"] not in (None, entry["label"])]
+    sample = [text for text in sample if text in voted]
+    disputed = [text for text in sample if voted[text] != audit.classes[audit.y[text]]]
+    audit.extras["judges"] = {
+        "judges": list(audit.settings.judges),
+        "random_rows": len(sample),
+        "disputed": len(disputed),
+        "probes": _compare_probes(audit, sample, voted) if sample else [],
+    }
+    if not overturned and not disputed:
+        return []
+    summary = (
+        f"The judges' majority (model-labelled) overturns {len(overturned)} of {len(review)} suspect "
+        f"labels, and {len(disputed)} of {len(sample)} chosen at random."
+    )
+    severity = by_share(len(disputed) / max(len(sample), 1), 0.15, 0.05)
+    return [
+        Finding(
+            "judges", severity, summary, "The review list shows each vote.", overturned[:EXAMPLES]
+        )
+    ]
+
+
+def _vote(audit: Audit, texts: list[int]) -> dict[int, str]:
+    """The label that most of the judges give each text. They see no label and no score."""
+    groups = [texts[i : i + TEXTS_A_CALL] for i in range(0, len(texts), TEXTS_A_CALL)]
+    requests = [
+        prompts.build(
+            "vote",
+            Votes,
+            {"classes": audit.classes, "texts": _shown(audit, group), **_task(audit)},
+            check=partial(_check_votes, len(group), audit.classes),
+        )
+        for group in groups
+    ]
+    ballots: dict[int, Counter[str]] = {text: Counter() for text in texts}
+    for name in audit.settings.judges:
+        for group, outcome in zip(
+            groups, audit.reader.voices.client(name).ask(requests, "Voting"), strict=True
+        ):
+            for text, label in zip(
+                group, outcome.answer.labels if outcome.answer else [], strict=False
+            ):
+                ballots[text][label] += 1
+    majority = len(audit.settings.judges) / 2
+    return {
+        text: label for text, votes in ballots.items() for label, n in votes.items() if n > majority
+    }
+
+
+def _compare_probes(audit: Audit, sample: list[int], voted: dict[int, str]) -> list[dict[str, Any]]:
+    """The paper's CoLA table: probes learn the original labels, and are marked against both."""
+    bench, target = audit.reader.bench, audit.classes.index(audit.task.positive)
+    train = [text for text in range(len(audit.texts)) if text not in voted][:TRAIN_ROWS]
+    y = (audit.y == target).astype(int)
+    if len(set(y[train])) < 2:
+        return []
+    majority = np.array([voted[text] == audit.task.positive for text in sample])
+    disputed = majority != y[sample]
+    probes = [("logistic", LogisticProbe(), "dense")]
+    if bench.source:
+        probes += [(f"sae_k{k}", SparseProbe(k), "latents") for k in (128, 1)]
+    table = []
+    for name, probe, reads in probes:
+        X = bench.features(
+            reads, [audit.texts[text] for text in train + sample], audit.settings.pool
+        )
+        said = evaluate.fit(probe, X[: len(train)], y[train]).probe.predict(X[len(train) :])
+        on_disputed = float(np.mean((said == majority)[disputed])) if disputed.any() else None
+        accuracy = {
+            "original": float(np.mean(said == y[sample])),
+            "voted": float(np.mean(said == majority)),
+        }
+        table.append({"name": name, **accuracy, "disputed": on_disputed})
+    return table
+
+
+def _task(audit: Audit) -> dict[str, Any]:
+    return {"task": audit.task.description, "positive": audit.task.positive}
+
+
+def _shown(audit: Audit, texts: Any) -> list[str]:
+    half = MOST_CHARACTERS // 2
+    whole = (audit.texts[text] for text in texts)
+    return [
+        text if len(text) <= MOST_CHARACTERS else f"{text[:half]} … {text[-half:]}"
+        for text in whole
+    ]
+
+
+def _check_votes(count: int, classes: list[str], answer: Votes) -> str | None:
+    fine = len(answer.labels) == count and set(answer.labels) <= set(classes)
+    return None if fine else "did not give one of the labels for each text"

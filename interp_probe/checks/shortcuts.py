@@ -1,0 +1,134 @@
+"""Shortcuts on the surface of the text: found on one half of it, and proven on the other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from interp_probe import stats
+from interp_probe.checks.base import EXAMPLES, Audit, Finding, Severity, by_share
+from interp_probe.checks.contrast import EDIT_ROWS, Contrast, contrasts
+from interp_probe.checks.proposals import propose
+from interp_probe.interpret import edits, mining
+from interp_probe.interpret.interpreter import Judgement, Signal
+from interp_probe.interpret.mining import Mined
+
+LEAST_GAP = 0.15
+LEAST_LENGTH_AUC = 0.62
+MOST_CUES = 8
+ADVICE = {
+    "artefact": "Remove it, or even it out across the classes. `prune --ignore` fits a probe without it.",
+    "task": "Keep it if it is what you mean the label to measure.",
+    "unknown": "Decide whether it belongs to the task. With --description the audit judges that.",
+}
+NATURE = {
+    "artefact": "It looks like an artefact.",
+    "task": "It may be the task itself.",
+    "unknown": "It may be an artefact, or the task itself.",
+}
+
+
+def surface_shortcuts(audit: Audit) -> list[Finding]:
+    sides = contrasts(audit)
+    found = [(side, mined) for side in sides for mined in confirmed(side, len(sides))]
+    # With many classes, one cue can turn up for several: it is reported where it is strongest.
+    strongest = {
+        mined.cue: (side, mined) for side, mined in sorted(found, key=lambda pair: pair[1].gap)
+    }
+    found = sorted(strongest.values(), key=lambda pair: -pair[1].gap)[:MOST_CUES]
+    judgements = judge(audit, [(side, mined.signal(1)) for side, mined in found])
+    findings = []
+    for (side, mined), judgement in zip(found, judgements, strict=True):
+        findings.append(_finding(side, mined, judgement))
+        audit.cues.append(mined.cue)
+        if findings[-1].severity == "high" and findings[-1].details["nature"] != "task":
+            audit.artefacts.append((side.target, mined))
+    lengths = [finding for side in sides if (finding := _length(side, len(sides)))]
+    return findings + sorted(lengths, key=lambda finding: -finding.details["auc"])[:1]
+
+
+def confirmed(side: Contrast, tried: int = 1) -> list[Mined]:
+    """Cues from the search half, with their rates on the other."""
+    mined = mining.mine(side.search.texts, side.search.y, LEAST_GAP, MOST_CUES)
+    if side.audit.settings.agent:
+        mined += propose(side, [m.cue for m in mined], LEAST_GAP)
+    kept = []
+    for first in mined:
+        present = np.array([first.cue.found(text) for text in side.confirm.texts], float)
+        if side.confirms(side.confirm.y, present * np.sign(first.auc - 0.5), tried * len(mined)):
+            kept.append(mining.measure(first.cue, side.confirm.texts, side.confirm.y))
+    return kept
+
+
+def judge(audit: Audit, signals: Sequence[tuple[Contrast, Signal]]) -> list[Judgement]:
+    voices = audit.reader.voices
+    described = all(side.description for side, _ in signals)
+    cases = [([signal], side.description, None) for side, signal in signals]
+    return [one for (one,) in (voices.main if described else voices.local).judge(cases)]
+
+
+def nature_of(side: Contrast, judgement: Judgement, is_formatting: bool) -> str:
+    if side.audit.task.description or is_formatting:
+        return "artefact" if judgement.spurious else "task"
+    # Class names alone can vouch for a word, but say too little to condemn one.
+    return "task" if side.description and not judgement.spurious else "unknown"
+
+
+def rates_in_words(side: Contrast, rates: Sequence[float]) -> str:
+    return f'{rates[1]:.0%} of "{side.name}" rows and {rates[0]:.0%} of {side.rest} rows'
+
+
+def _finding(side: Contrast, mined: Mined, judgement: Judgement) -> Finding:
+    cue, rows = mined.cue, side.confirm
+    nature = nature_of(side, judgement, cue.is_formatting)
+    severity: Severity = "low"
+    if nature != "task":  # a word is given more benefit of the doubt than a mark
+        severity = by_share(
+            mined.gap, 0.3 if cue.is_formatting else 0.45, 0.2 if cue.is_formatting else 0.3
+        )
+    auc = max(mined.auc, 1 - mined.auc)
+    name = str(cue)
+    having = [i for i, text in zip(rows.rows, rows.texts, strict=True) if cue.found(text)][
+        :EXAMPLES
+    ]
+    return Finding(
+        "shortcut",
+        severity,
+        f"{name[0].upper()}{name[1:]} marks {rates_in_words(side, mined.rates)} (AUC {auc:.2f} alone). {NATURE[nature]}",
+        ADVICE[nature],
+        [side.audit.example(i, cue.spans(side.audit.texts[i])) for i in having],
+        {"cue": cue.to_record(), "class": side.name, "rates": mined.rates, "auc": auc}
+        | {"nature": nature, "reason": judgement.reason}
+        | side.edit_test(edits.make(cue, rows.texts, EDIT_ROWS, side.audit.settings.seed)),
+    )
+
+
+def _length(side: Contrast, tried: int) -> Finding | None:
+    searched, lengths = (
+        np.array([len(text) for text in half.texts]) for half in (side.search, side.confirm)
+    )
+    sign = 1 if stats.auc(side.search.y, searched) > 0.5 else -1
+    y = side.confirm.y
+    auc = stats.auc(y, sign * lengths)
+    if auc < LEAST_LENGTH_AUC or not side.confirms(y, sign * lengths, tried):
+        return None
+    medians = [float(np.median(lengths[y == label])) for label in (0, 1)]
+    rates = [float(np.mean(lengths[y == label] > np.median(lengths))) for label in (0, 1)]
+    # The edit doubles a text's length by giving back its first half; the control swaps the halves.
+    texts = side.confirm.texts[:EDIT_ROWS]
+    halves = [(text[: len(text) // 2], text[len(text) // 2 :]) for text in texts]
+    edited = edits.Edits([end for _, end in halves], texts, [start for start, _ in halves])
+    return Finding(
+        "shortcut",
+        by_share(auc, 0.85, 0.7),
+        f'Length tells the classes apart (AUC {auc:.2f} alone): the median is {medians[1]:,.0f} characters for "{side.name}" rows and {medians[0]:,.0f} for {side.rest} rows.',
+        "Unless length is the task, match the classes' lengths.",
+        [side.audit.example(side.confirm.rows[np.argmax(y == label)]) for label in (1, 0)],
+        {
+            "cue": {"kind": "length", "name": "length"},
+            "class": side.name,
+            "rates": rates,
+            "auc": auc,
+            "nature": "unknown",
+        }
+        | side.edit_test(edited),
+    )

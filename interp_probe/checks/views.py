@@ -1,0 +1,93 @@
+"""Held-out class scores for every text, from several views of it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+
+from interp_probe.interpret.local import embedder
+from interp_probe.probes.words import WORDS_AND_MARKS
+from interp_probe.workbench import Workbench
+
+ENCODER = "sentence-transformers/all-mpnet-base-v2"
+ENCODER_HOOKS = ["blocks.6.hook_resid_post", "blocks.11.hook_resid_post"]
+LANDMARKS = 1600
+ROWS_AT_ONCE = 4096
+PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+MOST_CHARACTERS = 1500
+
+
+def views(bench: Workbench, texts: Sequence[str]) -> Iterator[Any]:
+    """Matrices with rows of unit length, one at a time, so that they are not all in memory."""
+    for pool in ("last", "mean", "max"):
+        yield _unit(bench.dense(texts, pool))
+    device, tokens = bench.runner.device, bench.runner.max_tokens
+    yield _unit(embedder(device).dense(texts, "mean"))
+    encoder = Workbench(ENCODER, ENCODER_HOOKS[-1], device=device, max_tokens=tokens)
+    yield from map(_unit, encoder.layers(texts, ENCODER_HOOKS, "mean"))
+    ends = [text[-MOST_CHARACTERS:] for text in texts]
+    yield _tfidf(ends, token_pattern=WORDS_AND_MARKS, ngram_range=(1, 2))
+    yield _tfidf(ends, analyzer="char_wb", ngram_range=(2, 5), lowercase=False)
+
+
+class Smoother:
+    """Kernel ridge regression whose leave-one-out predictions, for any targets, cost no refit.
+
+    Past `LANDMARKS` rows the kernel is approximated from that many, so time grows with the rows.
+    """
+
+    def __init__(self, X: Any):
+        kernel = _kernel(X[:LANDMARKS])
+        values, vectors = linalg.eigh(kernel(X[:LANDMARKS]), driver="evd", check_finite=False)
+        real = values > 1e-5 * max(values[-1], 1e-12)
+        values, vectors = values[real], vectors[:, real]
+        self.basis = vectors
+        if X.shape[0] > LANDMARKS:
+            starts, whiten = range(0, X.shape[0], ROWS_AT_ONCE), vectors / np.sqrt(values)
+            self.basis = np.empty((X.shape[0], len(values)), np.float32)
+            for start in starts:
+                self.basis[start : start + ROWS_AT_ONCE] = (
+                    kernel(X[start : start + ROWS_AT_ONCE]) @ whiten
+                )
+            values, vectors = linalg.eigh(
+                self.basis.T @ self.basis, driver="evd", check_finite=False
+            )
+            for start in starts:
+                self.basis[start : start + ROWS_AT_ONCE] @= vectors / np.sqrt(values)
+        self.shrink = (values[:, None] / (values[:, None] + PENALTIES)).astype(np.float32)
+        blocks = np.array_split(self.basis, len(self.basis) // ROWS_AT_ONCE + 1)
+        self.leverage = np.concatenate([np.square(block) @ self.shrink for block in blocks])
+
+    def held_out(self, y: np.ndarray, classes: int) -> np.ndarray:
+        """[rows, classes]: each row's scores as if it had been left out, at the best penalty."""
+        targets = np.eye(classes, dtype=np.float32)[y]
+        targets -= targets.mean(axis=0)
+        coefficients = self.basis.T @ targets
+        tables = (
+            (self.basis @ (shrink[:, None] * coefficients) - own[:, None] * targets)
+            / (1 - own[:, None])
+            for shrink, own in zip(self.shrink.T, self.leverage.T, strict=True)
+        )
+        return min(tables, key=lambda table: float(np.square(table - targets).sum()))
+
+
+def _kernel(landmarks: Any) -> Callable[[Any], np.ndarray]:
+    """Likeness to each landmark: the cosine for words, and a bell curve in it for activations."""
+    if sparse.issparse(landmarks):
+        columns = landmarks.T.tocsr()
+        return lambda X: np.asarray((X @ columns).toarray())
+    return lambda X: np.asarray(np.exp(X @ landmarks.T - 1))
+
+
+def _unit(X: np.ndarray) -> np.ndarray:
+    X = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-6)
+    return np.asarray(X / (np.linalg.norm(X, axis=1, keepdims=True) + 1e-6))
+
+
+def _tfidf(texts: list[str], **options: Any) -> Any:
+    counts = HashingVectorizer(
+        alternate_sign=False, norm=None, dtype=np.float32, **options
+    ).transform(texts)
+    return TfidfTransformer(sublinear_tf=True).fit_transform(counts).astype(np.float32)

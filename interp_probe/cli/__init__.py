@@ -1,0 +1,87 @@
+"""The command line. Each command calls the API function of its name, and shows the record."""
+
+import json
+import os
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from interp_probe import api
+from interp_probe.cli.options import parameter
+from interp_probe.errors import InterpProbeError, Unfinished, first_line
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="interp-probe")
+def main() -> None:
+    """Find what a probe on a language model has learned, why it fails under shift, and what is
+    wrong with its dataset.
+
+    Start with: interp-probe prune --task 66_living-room
+    """
+
+
+def _add(name: str) -> None:
+    function, settings = api.COMMANDS[name]
+
+    def callback(as_json: bool, **options: Any) -> None:
+        try:
+            try:
+                with redirect_stdout(sys.stderr):  # what libraries print must not spoil the record
+                    run = function(**{key: value for key, value in options.items() if value != ()})
+            except Unfinished as error:
+                _show(api.Run(error.record), as_json)
+                raise
+            _show(run, as_json)
+        except (click.exceptions.Exit, BrokenPipeError):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            if os.environ.get("INTERP_PROBE_DEBUG"):
+                raise
+            _fail(error)
+
+    positional = api.POSITIONAL.get(name, ())
+    parameters = [
+        parameter(key, field, key in positional) for key, field in settings.model_fields.items()
+    ]
+    parameters.append(
+        click.Option(["--json", "as_json"], is_flag=True, help="Print the record as JSON.")
+    )
+    summary = (function.__doc__ or "").partition("\n")[0]
+    main.add_command(click.Command(name, callback=callback, params=parameters, help=summary))
+
+
+def _show(run: api.Run, as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(run, indent=1))
+    else:
+        run.show()
+
+
+def _fail(error: BaseException) -> None:
+    from interp_probe.render.blocks import visible
+
+    if isinstance(error, InterpProbeError):
+        message = str(error)
+    elif isinstance(error, KeyboardInterrupt):
+        message = "Interrupted. Finished work is kept: run the same command to go on."
+    elif isinstance(error, OSError):
+        message = (
+            f"{first_line(error)}\nCheck that there is room and permission to write, or choose "
+            "other folders with --out and INTERP_PROBE_CACHE. Finished work is kept."
+        )
+    elif isinstance(error, MemoryError):
+        message = "The run ran out of memory. Give it fewer rows, or a lower --max-tokens."
+    else:
+        message = (
+            f"{type(error).__name__}: {first_line(error)}\nThis is a fault in interp-probe. Set "
+            "INTERP_PROBE_DEBUG=1 to see where it arose."
+        )
+    click.echo("Error: " + "\n".join(map(visible, message.split("\n"))), err=True)
+    raise click.exceptions.Exit(getattr(error, "exit_code", 1))
+
+
+for _name in api.COMMANDS:
+    _add(_name)

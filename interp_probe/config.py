@@ -1,0 +1,257 @@
+"""Each command's settings. A field here is a keyword of the API and an option of the CLI."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
+
+Pool = Literal["last", "mean", "max"]
+Method = Literal["logistic", "pca", "knn", "xgboost", "mlp", "sae", "attention", "concat", "tfidf"]
+Regime = Literal["standard", "scarcity", "imbalance", "noise", "shift"]
+
+POOL_HELP = "How a text's tokens become one row."
+PRESETS: dict[str, list[str]] = {
+    "starter": ["starter"],
+    "gpt2-jb": ["gpt2-small-res-jb:blocks.8.hook_resid_pre"],
+    "gemma-2-2b": ["gemma-scope-2b-pt-res-canonical:layer_12/width_16k/canonical"],
+    "gemma-2-9b": ["gemma-scope-9b-pt-res-canonical:layer_20/width_131k/canonical"],
+    "gemma-2-9b-quiver": [
+        "gemma-scope-9b-pt-res:layer_20/width_16k/average_l0_408",
+        "gemma-scope-9b-pt-res:layer_20/width_131k/average_l0_276",
+        "gemma-scope-9b-pt-res:layer_20/width_1m/average_l0_193",
+    ],
+    "llama-3.1-8b": ["llama_scope_lxr_32x:l16r_32x"],
+}
+
+
+def _text(value: Any) -> Any:
+    """Python callers give task numbers, labels and paths as they have them."""
+    return str(value) if isinstance(value, int | float | os.PathLike) else value
+
+
+def _items(value: Any) -> list[Any]:
+    """One value or several, taken as they are."""
+    return [value] if isinstance(value, str | int | float | os.PathLike) else list(value)
+
+
+def _commas(value: Any) -> list[Any]:
+    """One value or several, each of which may itself be a list like "a,b"."""
+    parts = [item.split(",") if isinstance(item, str) else [item] for item in _items(value)]
+    items = (item.strip() if isinstance(item, str) else item for part in parts for item in part)
+    return [item for item in dict.fromkeys(items) if item != ""]
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Several, Commas = BeforeValidator(_items), BeforeValidator(_commas)
+
+
+def option(help: str, metavar: str | None = None, **rules: Any) -> Any:
+    return Field(description=help, title=metavar, **rules)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class RunSettings(Settings):
+    seed: Annotated[int, option("Seed of every random choice.", ge=0, lt=2**31)] = 42
+    out: Annotated[Path | None, option("The run's folder [default: new, in outputs/].", "DIR")] = (
+        None
+    )
+
+
+class FileSettings(Settings):
+    data: Annotated[Any, option("Your own texts: CSV, TSV, JSON, Parquet or xlsx.", "FILE")] = None
+    text_column: Annotated[Text | None, option("The column of texts.", "NAME")] = None
+    encoding: Annotated[str | None, option("For files that are not Unicode: cp1252, …", "NAME")] = (
+        None
+    )
+
+
+class DataSettings(FileSettings):
+    task: Annotated[Text | None, option("A benchmark task, by name or number.", "NAME")] = None
+    label_column: Annotated[Text | None, option("The column of labels.", "NAME")] = None
+    positive: Annotated[Text | None, option("The class to detect.", "LABEL")] = None
+    description: Annotated[str | None, option("What the positive class is, in a sentence.")] = None
+    test: Annotated[Any, option("Test rows [default: a fifth of --data].", "FILE")] = None
+    shifted: Annotated[Any, option("Rows from another distribution.", "FILE")] = None
+    shift: Annotated[str | None, option("How the shifted rows differ, in a sentence.")] = None
+
+
+class HardwareSettings(Settings):
+    device: Annotated[str, option("auto, cpu, cuda, cuda:N or mps.")] = "auto"
+    dtype: Annotated[
+        Literal["auto", "float32", "bfloat16", "float16"],
+        option("auto takes bfloat16 where it is fast and close to float32."),
+    ] = "auto"
+
+
+class ModelSettings(HardwareSettings):
+    model: Annotated[Text | None, option("A Hugging Face model id or folder.", "NAME")] = None
+    hook: Annotated[str | None, option("A TransformerLens hook or a module path.", "NAME")] = None
+    max_tokens: Annotated[int, option("Longer texts lose their start.", ge=4)] = 1024
+
+
+class FeatureSettings(ModelSettings):
+    preset: Annotated[str | None, option(f"A model and SAE: {', '.join(PRESETS)}.", "NAME")] = None
+    sae: Annotated[Sequence[Text], Several, option("A folder, or RELEASE:ID.", "SAE")] = ()
+    pool: Annotated[Pool, option(POOL_HELP)] = "last"
+    protocol: Annotated[
+        Literal["strict", "paper"], option("paper repeats the authors' method, leaks included.")
+    ] = "strict"
+
+
+class MethodSettings(FeatureSettings):
+    methods: Annotated[Sequence[Method], Commas, option("The probes to compare.", min_length=1)] = (
+        "logistic",
+        "pca",
+        "knn",
+        "xgboost",
+        "mlp",
+        "sae",
+        "tfidf",
+    )
+    k: Annotated[
+        Sequence[PositiveInt], Commas, option("Latents in each SAE probe.", "N,…", min_length=1)
+    ] = (16, 128)
+    ranking: Annotated[
+        Literal["normalised", "raw"], option("Rank latents by relative or by raw mean difference.")
+    ] = "normalised"
+    binarise: Annotated[
+        float | None, option("Read each latent as on (above this value) or off.", ge=0)
+    ] = None
+
+
+class LLMSettings(Settings):
+    llm: Annotated[
+        str | None,
+        option("anthropic/MODEL, openai/MODEL or exchange/DIR; also INTERP_PROBE_LLM.", "LLM"),
+    ] = Field(default_factory=lambda: os.environ.get("INTERP_PROBE_LLM") or None)
+    base_url: Annotated[str | None, option("Another server for the LLM's API.", "URL")] = None
+    max_cost: Annotated[float, option("Stop before spending more, in US dollars.", ge=0)] = 5.0
+    prices: Annotated[Path | None, option("Prices to add to the built-in ones.", "FILE")] = None
+    concurrency: Annotated[int, option("LLM calls in flight at once.", ge=1, le=256)] = 32
+    batch_model: Annotated[str, option("The model named in exchange files.", "NAME")] = (
+        "gpt-6.1-sol"
+    )
+    dry_run: Annotated[bool, option("Estimate calls, tokens and cost; send nothing.")] = False
+
+
+class ReadingSettings(LLMSettings):
+    corpus: Annotated[Any, option("Background texts [default: other tasks].", "FILE")] = None
+    agent: Annotated[bool, option("Let the LLM test and revise its descriptions.")] = False
+    neuronpedia: Annotated[bool, option("Fetch descriptions from Neuronpedia.")] = False
+
+
+class TasksSettings(Settings):
+    pass
+
+
+class ProbeSettings(RunSettings, MethodSettings, DataSettings):
+    layers: Annotated[
+        Sequence[NonNegativeInt | Literal["all"]],
+        Commas,
+        option("Also probe after these blocks, or `all`, to find the best.", "N,…"),
+    ] = ()
+
+
+class SweepSettings(RunSettings, MethodSettings):
+    tasks: Annotated[
+        Sequence[Text], Commas, option("Tasks by name or number, or `all`.", "A,B")
+    ] = ()
+    regime: Annotated[Regime, option("What to vary.")] = "standard"
+    jobs: Annotated[PositiveInt | None, option("Local processes [default: every core].", "N")] = (
+        None
+    )
+    scheduler: Annotated[str | None, option("Run on this Dask cluster.", "ADDRESS")] = None
+
+
+class ExplainSettings(RunSettings, ReadingSettings, FeatureSettings, DataSettings):
+    latent: Annotated[Sequence[NonNegativeInt], Commas, option("Latents by id.", "N,…")] = ()
+    k: Annotated[PositiveInt, option("Without --latent: the task's top k.")] = 8
+    dense: Annotated[bool, option("Also explain the dense probe's direction.")] = False
+
+
+class SurveySettings(RunSettings, ReadingSettings, FeatureSettings):
+    tasks: Annotated[
+        Sequence[Text], Commas, option("Tasks by name or number, or `all`.", "A,B")
+    ] = ()
+    k: Annotated[PositiveInt, option("Latents to try for each task.")] = 128
+
+
+class PruneSettings(RunSettings, ReadingSettings, FeatureSettings, DataSettings):
+    pool: Annotated[Pool, option(f"{POOL_HELP} [default: last for --task, max for --data]")] = (
+        "last"
+    )
+    k: Annotated[
+        int, option("Latents to start from [default: 8 for --task, 64 for --data].", ge=1, le=512)
+    ] = 8
+    ranker: Annotated[
+        Text | None, option("Who ranks: an LLM, `local`, or a file of ids [default: --llm].")
+    ] = None
+    ignore: Annotated[Sequence[Text], Several, option("A cue that the probe must not use.")] = ()
+    keep: Annotated[Sequence[NonNegativeInt], Commas, option("Latents to keep.", "N,…")] = ()
+    drop: Annotated[Sequence[NonNegativeInt], Commas, option("Latents to drop.", "N,…")] = ()
+    translations: Annotated[Any, option("Your own translations.", "FILE")] = None
+    language: Annotated[
+        str | None, option("Test latents on rows in this language, or `paraphrase`.", "NAME")
+    ] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_the_data(cls, given: dict[str, Any]) -> dict[str, Any]:
+        # The benchmark is built to be read at the last token; most other text is not.
+        return {"pool": "max", "k": 64} | given if given.get("data") is not None else given
+
+
+class DiagnoseSettings(PruneSettings):
+    phrase: Annotated[
+        str | None, option("The phrase to translate [default: the top latent's].")
+    ] = None
+
+
+class AuditSettings(RunSettings, ReadingSettings, FeatureSettings, DataSettings):
+    tasks: Annotated[Sequence[Text], Commas, option("Several tasks, or `all`.", "A,B")] = ()
+    max_tokens: Annotated[int, option("The model reads this many of a text's last.", ge=4)] = 256
+    pool: Annotated[Pool, option(POOL_HELP)] = "max"
+    judges: Annotated[Sequence[str], Commas, option("LLMs that vote on suspect rows.", "A,B")] = ()
+    cleaned: Annotated[bool, option("Also write a cleaned copy, cleaned.jsonl.")] = False
+    self_check: Annotated[bool, option("Plant faults in a copy, and count those found.")] = True
+    fail_on: Annotated[
+        Literal["high", "medium", "low"] | None, option("Exit 1 on a finding this severe.")
+    ] = None
+
+
+class PredictSettings(RunSettings, HardwareSettings, FileSettings):
+    run_dir: Annotated[Path, option("The folder of a `probe` or `prune` run.")]
+    model: Annotated[Text | None, option("Where the model is, if it has moved.", "NAME")] = None
+    sae: Annotated[Text | None, option("Where the SAE is, if it has moved.", "SAE")] = None
+
+
+class ReportSettings(Settings):
+    run_dir: Annotated[Path, option("The folder of a run.")]
+
+
+class TrainSettings(RunSettings, ModelSettings):
+    corpus: Annotated[Any, option("Training texts [default: the benchmark's].", "FILE")] = None
+    text_column: Annotated[Text | None, option("The column of texts.", "NAME")] = None
+    tokens: Annotated[PositiveInt, option("The most tokens to train on.")] = 4_500_000
+    width: Annotated[PositiveInt | None, option("Latents [default: 10x the model].", "N")] = None
+    k: Annotated[PositiveInt, option("Active latents on each token.")] = 64
+    epochs: Annotated[PositiveInt, option("Passes over the tokens.")] = 1
+    half: Annotated[bool, option("Save the weights in float16, at half the size.")] = False
+
+
+class CacheSettings(Settings):
+    action: Annotated[Literal["list", "clear"], option("What to do.")] = "list"
+    replies: Annotated[bool, option("With clear: delete paid LLM replies too.")] = False

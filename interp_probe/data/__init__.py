@@ -1,0 +1,1 @@
+"""Labelled text: the benchmark, users' files, and the ways to split them."""

@@ -1,0 +1,54 @@
+"""Unlabelled benchmark text: a background for reading latents, and training text for SAEs."""
+
+import random
+
+from interp_probe.data import benchmark
+from interp_probe.data.splits import split
+from interp_probe.storage import remember
+
+BACKGROUND_TEXTS = 2000
+BACKGROUND_CHARACTERS = 200
+
+
+def background(leave_out: str | None, seed: int) -> list[str]:
+    """The openings of a few training texts from every task but `leave_out`."""
+
+    def sample() -> dict[str, list[str]]:
+        each = BACKGROUND_TEXTS // len(benchmark.catalog()) + 1
+        chosen = {}
+        for name in benchmark.catalog():
+            texts = split(benchmark.load(name)).train.texts
+            chosen[name] = [_opening(text) for text in random.Random(seed).sample(texts, each)]
+        return chosen
+
+    by_task = remember("background", (seed, BACKGROUND_TEXTS, BACKGROUND_CHARACTERS), sample)
+    texts = (text for name, texts in by_task.items() if name != leave_out for text in texts)
+    return list(dict.fromkeys(texts))
+
+
+def training_texts(seed: int) -> list[str]:
+    """Texts in no default test or shifted split, ordered so that any first part is varied.
+
+    Datasets take turns by the amount of text given so far, or long documents would crowd the rest.
+    """
+    tasks = [benchmark.load(name) for name in benchmark.catalog()]
+    barred: set[str] = set()
+    for task in tasks:
+        barred.update(task.shifted.texts if task.shifted else [])
+        for protocol in ("strict", "paper"):
+            barred.update(split(task, protocol).test.texts)
+    turns = []
+    for source in [task.rows.texts for task in tasks] + benchmark.other_texts():
+        texts = sorted(set(source) - barred)
+        random.Random(seed).shuffle(texts)
+        given = 0
+        for text in texts:
+            given += len(text)
+            turns.append((given, text))
+    return list(dict.fromkeys(text for _, text in sorted(turns)))
+
+
+def _opening(text: str) -> str:
+    if len(text) <= BACKGROUND_CHARACTERS:
+        return text
+    return text[:BACKGROUND_CHARACTERS].rsplit(" ", 1)[0]

@@ -1,0 +1,149 @@
+"""Training and test rows under the two protocols."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from interp_probe.data.task import Part, Split, Task
+from interp_probe.errors import InputError
+
+PAPER_ROWS = 5000
+PAPER_SHIFT_ROWS = 1500
+TRAIN_ROWS = 1024
+TEST_ROWS = 100
+TEST_SHARE = 0.2
+
+
+def split(task: Task, protocol: str = "strict", seed: int = 42) -> Split:
+    """The standard split. A task that brings its own test rows keeps them."""
+    rows = task.binary(task.rows)
+    shifted = task.binary(task.shifted) if task.shifted else None
+    if task.test is not None:
+        return _given_test(task, protocol, seed, shifted)
+    if protocol == "paper":
+        size = min(len(rows), PAPER_ROWS)
+        n_train = min(TRAIN_ROWS, size - TEST_ROWS)
+        return replace(paper_draw(task, n_train, size - n_train - 1, seed), shifted=shifted)
+
+    rng = np.random.RandomState(seed)
+    # Drawn in the paper's order, so that both protocols train on much the same rows.
+    order = np.concatenate([rng.permutation(members) for members in _paper_classes(task)])
+    pool, notes = distinct(rows.take(order))
+    need_both_classes(task, pool, 2, "The data, without its repeats,")
+    share = 1 - TEST_SHARE
+    if task.benchmark:
+        share = min(share, TRAIN_ROWS / len(pool))
+    train, test = [], []
+    for label in (1, 0):
+        members = np.flatnonzero(pool.y == label)
+        cut = min(max(round(share * len(members)), 1), len(members) - 1)
+        train.append(members[:cut])
+        test.append(members[cut:])
+    parts = [pool.take(rng.permutation(np.concatenate(side))) for side in (train, test)]
+    return Split(
+        parts[0], parts[1], shifted and _unseen(shifted, parts[0], "shifted", notes), notes
+    )
+
+
+def pruning_split(task: Task, protocol: str, seed: int) -> Split:
+    """As `split`, but the paper's pruning study trains on the first rows, and the rest test."""
+    standard = split(task, protocol, seed)
+    if (
+        protocol != "paper"
+        or task.test is not None
+        or len(task.rows) < PAPER_SHIFT_ROWS + TEST_ROWS
+    ):
+        return standard
+    rows = task.binary(task.rows)
+    first = rows.y[:PAPER_SHIFT_ROWS]
+    train = [np.flatnonzero(first == label)[: PAPER_SHIFT_ROWS // 2] for label in (1, 0)]
+    order = np.random.RandomState(seed).permutation(np.concatenate(train))
+    later = Split(rows.take(order), rows.take(range(PAPER_SHIFT_ROWS, len(rows))), standard.shifted)
+    # A file that is sorted by label has one class in its first rows.
+    return later if all(0 < part.y.mean() < 1 for part in (later.train, later.test)) else standard
+
+
+def paper_draw(
+    task: Task, n_train: int, n_test: int, seed: int, share: float = 0.5, limit: int = PAPER_ROWS
+) -> Split:
+    """The authors' draw, call for call. `share` is that of the label that sorts last."""
+    ones, zeros = (members[members < limit] for members in _paper_classes(task))
+    sizes = [(math.ceil(share * n), n - math.ceil(share * n)) for n in (n_train, n_test)]
+    needed = np.sum(sizes, axis=0)
+    if n_train < 2 or needed[0] > len(ones) or needed[1] > len(zeros):
+        raise InputError(
+            f"The paper's protocol needs balanced classes and over {TEST_ROWS + 1} rows, but "
+            f"{task.name} has {len(ones)} and {len(zeros)}. Use --protocol strict."
+        )
+    rng = np.random.RandomState(seed)
+    train = [rng.choice(*draw, replace=False) for draw in zip((ones, zeros), sizes[0], strict=True)]
+    unused = (np.setdiff1d(ones, train[0]), np.setdiff1d(zeros, train[1]))
+    test = [rng.choice(*draw, replace=False) for draw in zip(unused, sizes[1], strict=True)]
+    rows = task.binary(task.rows)
+    parts = [rows.take(rng.permutation(np.concatenate(side))) for side in (train, test)]
+    return Split(parts[0], parts[1])
+
+
+def distinct(part: Part) -> tuple[Part, list[str]]:
+    """One row for each text, under its commonest label. Texts whose labels tie are left out."""
+    lead: Counter[str] = Counter()
+    for text, label in zip(part.texts, part.y.tolist(), strict=True):
+        lead[text] += 1 if label else -1
+    first: dict[str, int] = {}
+    for position, (text, label) in enumerate(zip(part.texts, part.y.tolist(), strict=True)):
+        if lead[text] and (lead[text] > 0) == label:
+            first.setdefault(text, position)
+    notes = []
+    if repeats := len(part) - len(lead):
+        notes.append(f"{repeats:,} rows repeat another row's text and were counted once.")
+    if tied := len(lead) - len(first):
+        notes.append(f"{tied:,} texts carry both labels equally often and were left out.")
+    return part.take(list(first.values())), notes
+
+
+def need_both_classes(task: Task, part: Part, least: int, what: str) -> None:
+    positives = int(part.y.sum())
+    if min(positives, len(part) - positives) < least:
+        raise InputError(
+            f"{what} has {positives} rows labelled {task.positive!r} and {len(part) - positives} "
+            f"labelled {task.negative!r}. Give it at least {least} of each."
+        )
+
+
+def _paper_classes(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """Row numbers of the paper's class 1 (the label that sorts last), and of the others."""
+    classes = task.classes
+    one = classes[-1] if len(classes) == 2 else task.positive
+    is_one = np.array([label == one for label in task.rows.labels])
+    return np.flatnonzero(is_one), np.flatnonzero(~is_one)
+
+
+def _given_test(task: Task, protocol: str, seed: int, shifted: Part | None) -> Split:
+    assert task.test is not None
+    train, test = task.binary(task.rows), task.binary(task.test)
+    train = train.take(np.random.RandomState(seed).permutation(len(train)))
+    notes: list[str] = []
+    if protocol == "strict":
+        train, notes = distinct(train)
+        test = _unseen(test, train, "test", notes)
+        shifted = shifted and _unseen(shifted, train, "shifted", notes)
+    need_both_classes(task, train, 1, "The training data")
+    return Split(train, test, shifted, notes)
+
+
+def _unseen(part: Part, train: Part, name: str, notes: list[str]) -> Part:
+    """Drop the rows that a probe could answer from memory."""
+    seen = set(train.texts)
+    kept = part.take([i for i, text in enumerate(part.texts) if text not in seen])
+    if len(kept) < len(part):
+        notes.append(
+            f"{len(part) - len(kept):,} {name} rows repeat a training text and were left out."
+        )
+    if len(set(kept.y.tolist())) < 2:
+        raise InputError(
+            f"The {name} rows need both classes, in texts that are not also training texts. "
+            f"Only {len(kept)} of {len(part)} are new. Give a file of other texts."
+        )
+    return kept

@@ -1,0 +1,1 @@
+"""What latents respond to, how well that is known, and whether a task should rely on them."""

@@ -1,0 +1,67 @@
+"""Edit tests: take a cue out of real rows, put it into others, and see what moves."""
+
+import math
+import random
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from interp_probe import stats
+from interp_probe.interpret.cues import Cue
+
+Read = Callable[[list[str]], np.ndarray]  # texts to one number each
+
+
+@dataclass(frozen=True)
+class Edits:
+    """Each row without the cue, with it, and with a random edit of like size in its place."""
+
+    without: list[str]
+    with_cue: list[str]
+    control: list[str]
+
+    @property
+    def texts(self) -> list[str]:
+        return self.without + self.with_cue + self.control
+
+    def effect(self, read: Read) -> dict[str, Any]:
+        """The mean change that the cue makes, the control's, and the excess with its interval."""
+        without, with_cue, with_control = read(self.texts).reshape(3, -1)
+        change, control = with_cue - without, with_control - without
+        excess = change - control
+        error = float(excess.std(ddof=1)) / math.sqrt(len(excess)) if len(excess) > 1 else 1e9
+        interval = stats.Difference(float(excess.mean()), error)
+        return {
+            "rows": len(excess),
+            "change": float(change.mean()),
+            "control": float(control.mean()),
+            **interval.to_record(),
+            "moved": interval.low > 0 or interval.high < 0,
+        }
+
+
+def flip(cue: Cue, text: str, rng: random.Random) -> tuple[str, str]:
+    """The text without the cue and with it. One of the two is the text itself."""
+    return (cue.remove(text), text) if cue.found(text) else (text, cue.insert(text, rng))
+
+
+def make(cue: Cue, texts: Sequence[str], rows: int, seed: int) -> Edits:
+    """Up to half of `rows` have the cue removed, and the rest have it inserted."""
+    rng = random.Random(seed)
+    having = [text for text in texts if cue.found(text)][: rows // 2]
+    lacking = [text for text in texts if not cue.found(text)][: rows - len(having)]
+    words = [word for text in texts[:500] for word in cue.remove(text).split()[:50]] or ["the"]
+    pairs = [flip(cue, text, rng) for text in having + lacking]
+    controls = [_control(cue, without, words, rng) for without, _ in pairs]
+    return Edits([text for text, _ in pairs], [text for _, text in pairs], controls)
+
+
+def _control(cue: Cue, text: str, words: list[str], rng: random.Random) -> str:
+    """As many random words as the cue has, where it would stand; or one word's case changed."""
+    if cue.kind == "case":
+        start, end = rng.choice([m.span() for m in re.finditer(r"\w+", text)] or [(0, 0)])
+        return text[:start] + text[start:end].swapcase() + text[end:]
+    return cue.insert(text, rng, " ".join(rng.choices(words, k=len(cue.text.split()) or 1)))

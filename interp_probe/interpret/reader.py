@@ -1,0 +1,199 @@
+"""Reads latents from start to finish: examples, a description, and the score that it earns."""
+
+import os
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from interp_probe.activations.trace import Trace
+from interp_probe.config import LLMSettings, ReadingSettings
+from interp_probe.data import corpus
+from interp_probe.data.files import load_texts
+from interp_probe.errors import InputError
+from interp_probe.interpret import neuronpedia, rules
+from interp_probe.interpret.evidence import Evidence
+from interp_probe.interpret.interpreter import Interpreter, Signal
+from interp_probe.interpret.llm_interpreter import LLMInterpreter
+from interp_probe.interpret.local import LocalInterpreter
+from interp_probe.interpret.revise import revise
+from interp_probe.interpret.score import RELIABLE, Description, Question
+from interp_probe.llm.budget import Budget
+from interp_probe.llm.client import Client, Ledger
+from interp_probe.progress import notice
+from interp_probe.workbench import Workbench
+
+MOST_TASK_TEXTS = 2000
+MOST_CORPUS_TEXTS = 20_000
+KEYS = {"ANTHROPIC_API_KEY": "anthropic/MODEL", "OPENAI_API_KEY": "openai/MODEL"}
+
+
+@dataclass
+class Reading:
+    evidence: Evidence
+    description: Description
+    scores: dict[str, Any] = field(default_factory=dict)
+    extras: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def score(self) -> float | None:
+        return self.scores["detection"]["value"] if "detection" in self.scores else None
+
+    @property
+    def unreliable(self) -> bool:
+        return (self.score or 0) < RELIABLE
+
+    @cached_property
+    def rule(self) -> rules.Rule:
+        return self.description.rule or rules.learn(self.evidence)
+
+    def signal(self, auc: float) -> Signal:
+        examples = [example.marked for example in self.evidence.firing[:3]]
+        key, text = f"latent_{self.evidence.latent}", self.description.text
+        return Signal(key, text, self.rule, examples, self.score, self.unreliable, auc)
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "id": self.evidence.latent,
+            "description": self.description.text,
+            "failure": self.description.failure,
+            "dead": self.evidence.dead,
+            "score": self.score,
+            "unreliable": self.unreliable,
+            "scores": self.scores,
+            "peak": self.evidence.peak,
+            "views": self.evidence.views(),
+            **self.extras,
+        }
+
+
+class Voices:
+    """The interpreters of one run, which share a budget."""
+
+    def __init__(self, settings: LLMSettings, device: str):
+        self.settings = settings
+        self.ledger = Ledger(Budget(settings.max_cost))
+        self.local = LocalInterpreter(device)
+        self.main = self.named(settings.llm or "local")
+        if not settings.llm:
+            offers = [f"--llm {name}" for key, name in KEYS.items() if os.environ.get(key)]
+            if offers:
+                notice(f"An API key is set, but it is used only if you add {offers[0]}.")
+
+    def named(self, name: str) -> Interpreter:
+        return self.local if name == "local" else LLMInterpreter(self.client(name))
+
+    def client(self, name: str) -> Client:
+        return Client(name, self.settings, self.ledger)
+
+    def need_llm(self, flag: str) -> LLMInterpreter:
+        if not isinstance(self.main, LLMInterpreter):
+            raise InputError(f"{flag} needs an LLM. Add --llm PROVIDER/MODEL.")
+        return self.main
+
+    @property
+    def main_client(self) -> Client | None:
+        return self.main.client if isinstance(self.main, LLMInterpreter) else None
+
+    def to_record(self, latents: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
+        """If the LLM described none of the `latents`, the record holds an error."""
+        record: dict[str, Any] = {"interpreter": self.main.name, "llm": self.ledger.to_record()}
+        alive = [latent for latent in latents if not latent["dead"]]
+        if alive and not any(latent["description"] for latent in alive):
+            record["error"] = (
+                f"{self.main.name} described none of the latents: {alive[0]['failure']}. "
+                "Try another model with --llm."
+            )
+        return record
+
+
+class Reader:
+    def __init__(self, bench: Workbench, voices: Voices, settings: ReadingSettings, seed: int):
+        self.bench = bench
+        self.voices = voices
+        self.settings = settings
+        self.seed = seed
+        self.direction: tuple[np.ndarray, float] | None = None  # of the dense probe, and its zero
+        if settings.agent:
+            voices.need_llm("--agent")
+        if settings.neuronpedia and not bench.neuronpedia_id:
+            raise InputError("Neuronpedia does not host this SAE. Leave out --neuronpedia.")
+
+    def texts(self, task_texts: Sequence[str], task: str | None) -> tuple[list[str], int]:
+        """The task's distinct texts and then the background's, with the number of the former."""
+        own = list(dict.fromkeys(task_texts))[:MOST_TASK_TEXTS]
+        if self.settings.corpus is None:
+            background = corpus.background(task, self.seed)
+        else:
+            background = load_texts(self.settings.corpus)
+            if len(background) > MOST_CORPUS_TEXTS:
+                background = random.Random(self.seed).sample(background, MOST_CORPUS_TEXTS)
+        return list(dict.fromkeys(own + background)), len(own)
+
+    def evidence(self, latents: Sequence[int], texts: list[str], own: int) -> list[Evidence]:
+        traces = self.bench.traces(texts, latents)
+        return [
+            Evidence(i, trace, own, self.seed) for i, trace in zip(latents, traces, strict=True)
+        ]
+
+    def read(self, latents: Sequence[Evidence]) -> list[Reading]:
+        """A dead latent is marked, and costs no call."""
+        readings = [Reading(e, Description(None, failure="it never fires")) for e in latents]
+        alive = [reading for reading in readings if not reading.evidence.dead]
+        self._look_up([reading for reading in alive if isinstance(reading.evidence.latent, int)])
+        evidence = [reading.evidence for reading in alive]
+        promoted = [reading.extras.get("promoted", []) for reading in alive]
+        descriptions = self.voices.main.describe(evidence, promoted)
+        if self.settings.agent:
+            revised = revise(self.voices.need_llm("--agent"), evidence, descriptions, self._trace)
+            descriptions = [description for description, _ in revised]
+            for reading, (_, story) in zip(alive, revised, strict=True):
+                reading.extras["agent"] = story
+        for reading, description in zip(alive, descriptions, strict=True):
+            reading.description = description
+        self._score([reading for reading in alive if reading.description.text])
+        return readings
+
+    def _look_up(self, readings: list[Reading]) -> None:
+        ids = [int(reading.evidence.latent) for reading in readings]
+        if not ids:
+            return
+        for reading, tokens in zip(readings, self.bench.promoted(ids), strict=True):
+            reading.extras["promoted"] = tokens
+        if self.settings.neuronpedia and self.bench.neuronpedia_id:
+            hosted = neuronpedia.look_up(self.bench.neuronpedia_id, ids)
+            for reading, entry in zip(readings, hosted, strict=True):
+                reading.extras["neuronpedia"] = entry
+
+    def _score(self, readings: list[Reading]) -> None:
+        # The floor: what another latent's description earns on the same examples.
+        order = random.Random(self.seed).sample(readings, len(readings))
+        others = [reading.description for reading in order[1:] + order[:1]]
+        if len(order) == 1:
+            others = [self._stranger(order[0].evidence)]
+        asked = []
+        for reading, other in zip(order, others, strict=True):
+            if quiz := reading.evidence.quiz("test"):
+                asked.append((reading, False, Question("detect", reading.description, quiz)))
+                asked.append((reading, False, Question("fuzz", reading.description, quiz)))
+                asked.append((reading, True, Question("detect", other, quiz)))
+        answers = self.voices.main.answer([question for _, _, question in asked])
+        for (reading, is_floor, question), said in zip(asked, answers, strict=True):
+            marks = question.mark(said)
+            reading.scores |= {"floor": marks["detection"]} if is_floor and marks else marks
+
+    def _stranger(self, evidence: Evidence) -> Description:
+        """A description of some random latent, for when the run has no second one."""
+        ids = random.Random(self.seed).sample(range(self.bench.width), min(self.bench.width, 16))
+        others = self.evidence([i for i in ids if i != evidence.latent], evidence.trace.texts, 0)
+        rule = rules.learn(max(others, key=lambda other: other.peak, default=evidence))
+        return Description(str(rule), rule)
+
+    def _trace(self, evidence: Evidence, texts: list[str]) -> Trace:
+        if isinstance(evidence.latent, int):
+            return self.bench.traces(texts, [evidence.latent])[0]
+        assert self.direction is not None
+        return self.bench.projection(texts, *self.direction)

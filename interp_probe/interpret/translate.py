@@ -1,0 +1,91 @@
+"""Translations, from the best source at hand: a file, an LLM, or a small local model."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from interp_probe.activations import hub
+from interp_probe.data.files import matches
+from interp_probe.data.tables import read_table
+from interp_probe.errors import InputError
+from interp_probe.llm import prompts
+from interp_probe.llm.client import Client
+from interp_probe.llm.messages import Answer
+from interp_probe.progress import track
+from interp_probe.storage import remember
+
+LOCAL_MODEL = "google-t5/t5-small"
+LOCAL_LANGUAGES = ("French", "German", "Romanian")
+TEXTS_A_CALL = 16
+
+
+class Translated(Answer):
+    texts: list[str]
+
+
+def translate(
+    client: Client | None, texts: Sequence[str], languages: Sequence[str]
+) -> dict[str, list[str | None]]:
+    """By language, a translation of each text, or None where its call failed.
+
+    With no client, only the languages that the local model knows come back.
+    """
+    if client is None:
+        known = [language for language in languages if language in LOCAL_LANGUAGES]
+        return {language: list(_locally(list(texts), language)) for language in known}
+    groups = [texts[i : i + TEXTS_A_CALL] for i in range(0, len(texts), TEXTS_A_CALL)]
+    jobs = [(language, group) for language in languages for group in groups]
+    requests = [
+        prompts.build(
+            "translate",
+            Translated,
+            {"language": language, "texts": group},
+            max_tokens=4000 + sum(map(len, group)),
+            check=partial(_check, len(group)),
+        )
+        for language, group in jobs
+    ]
+    done: dict[str, list[str | None]] = {language: [] for language in languages}
+    for (language, group), outcome in zip(jobs, client.ask(requests, "Translating"), strict=True):
+        done[language] += outcome.answer.texts if outcome.answer else [None] * len(group)
+    return done
+
+
+def read_translations(source: Any) -> list[dict[str, str]]:
+    """Rows with `translation`, and with `language` (for a phrase) or `text` (for whole rows)."""
+    table = read_table(source, lambda header: bool(matches(header, ["translation"])))
+    columns = {
+        name: found[0]
+        for name in ("translation", "language", "text", "sentence")
+        if (found := matches(table.columns, [name]))
+    }
+    if "translation" not in columns or not columns.keys() & {"language", "text"}:
+        raise InputError(
+            f"{table.name} needs the columns language and translation (for a phrase), or text and "
+            f"translation (for whole rows). It has {table.columns}."
+        )
+    rows = [{name: str(row[i] or "") for name, i in columns.items()} for row in table.rows]
+    return [row for row in rows if row["translation"].strip()]
+
+
+def _check(count: int, answer: Translated) -> str | None:
+    fine = len(answer.texts) == count and all(text.strip() for text in answer.texts)
+    return None if fine else "did not give one translation for each text"
+
+
+def _locally(texts: list[str], language: str) -> list[str]:
+    checkpoint = hub.locate(LOCAL_MODEL)
+
+    def generate() -> list[str]:
+        import transformers
+
+        tokenizer = checkpoint.load(transformers.AutoTokenizer)
+        model = checkpoint.load(transformers.AutoModelForSeq2SeqLM)
+        asked = [f"translate English to {language}: {text}" for text in texts]
+        batch = tokenizer(asked, padding=True, truncation=True, return_tensors="pt")
+        with track(f"Translating into {language} with {LOCAL_MODEL}"), hub.quiet_transformers():
+            most = 2 * batch["input_ids"].shape[1]
+            output = model.generate(**batch, max_new_tokens=most, num_beams=1, do_sample=False)
+        return list(tokenizer.batch_decode(output, skip_special_tokens=True))
+
+    return remember("translation", (checkpoint.stamp, language, texts), generate)

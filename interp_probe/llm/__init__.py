@@ -1,0 +1,1 @@
+"""One client (cache, concurrency, budget, failures) over thin providers. Knows no latent."""

@@ -1,0 +1,1 @@
+"""scikit-learn estimators. They take arrays and know no model."""

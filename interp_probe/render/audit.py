@@ -1,0 +1,209 @@
+"""The report of `audit`."""
+
+from collections import Counter
+
+from interp_probe.records import Record
+from interp_probe.render.blocks import (
+    Block,
+    Cell,
+    Figure,
+    Heading,
+    Marked,
+    Series,
+    Table,
+    Text,
+    Tone,
+)
+from interp_probe.render.common import effect, voice
+from interp_probe.render.latents import transcript
+
+TONES: dict[str, Tone] = {"high": "bad", "medium": "warning", "low": "note"}
+TERMINAL_FINDINGS = 8
+
+
+def audit(record: Record) -> list[Block]:
+    if "tasks" in record:
+        return _benchmark(record)
+    task, findings = record["task"], record["findings"]
+    classes = ", ".join(f'"{name}" {count:,}' for name, count in list(task["classes"].items())[:12])
+    blocks: list[Block] = [
+        Heading(f"Audit: {task['name']}", 1),
+        Text(_verdict(record), "verdict"),
+        Text(f"{task['rows']:,} rows, {task['distinct']:,} distinct texts. Classes: {classes}."),
+    ]
+    if findings:
+        rows: list[list[Cell]] = [[_severity(finding), finding["summary"]] for finding in findings]
+        blocks += [Heading("Findings"), Table(["Severity", "Finding"], rows[:TERMINAL_FINDINGS])]
+        if rest := rows[TERMINAL_FINDINGS:]:
+            blocks += [
+                Text(f"{len(rest)} more follow in report.html.", "note"),
+                Table(["Severity", "Finding"], rest, page_only=True),
+            ]
+    blocks += _worth(record)
+    if labels := record.get("labels"):
+        counts = labels["histogram"]
+        above = [sum(counts[i:]) for i in range(1, len(counts))]
+        series = Series("Rows", [i / len(counts) for i in range(1, len(counts))], above)
+        blocks.append(
+            Figure("suspects", "Chance that the label is wrong", "Rows at or above it", [series])
+        )
+    if findings:
+        blocks.append(Heading("Evidence", page_only=True))
+    for finding in findings:
+        blocks += _evidence(finding)
+    blocks += _judges(record) + _review(record)
+    if record.get("agent"):
+        blocks += [
+            Heading("The agent's search for cues", page_only=True),
+            transcript(record["agent"]),
+        ]
+    cleaned = (
+        f" cleaned.jsonl keeps {record['cleaned_rows']:,} rows."
+        if record["cleaned_rows"] is not None
+        else ""
+    )
+    return [
+        *blocks,
+        Text(
+            f"Cues were judged by {voice(record['interpreter'])}. rows.csv scores every row.{cleaned}",
+            "note",
+        ),
+    ]
+
+
+def _severity(finding: Record) -> Text:
+    return Text(finding["severity"], TONES[finding["severity"]])
+
+
+def _verdict(record: Record) -> str:
+    findings = record["findings"]
+    counts = Counter(finding["severity"] for finding in findings)
+    tally = ", ".join(f"{counts[severity]} {severity}" for severity in TONES if counts[severity])
+    if counts["high"]:
+        kinds = dict.fromkeys(
+            f["kind"].replace("_", " ") for f in findings if f["severity"] == "high"
+        )
+        return f"Fix before training: {', '.join(kinds)}. Findings: {tally}."
+    if any(check["status"] == "failed" for check in record["checks"]):
+        return f"No verdict, since a check failed. Findings so far: {tally or 'none'}."
+    return f"The checks that ran found nothing severe. Findings: {tally or 'none'}."
+
+
+def _worth(record: Record) -> list[Block]:
+    """What the audit could have seen, and what it did not look at."""
+    blocks: list[Block] = [Heading("What this audit can see")]
+    if test := record.get("self_check"):
+        low, high = test["cue_rates"]
+        blocks.append(
+            Text(
+                f"Of {test['flips']} labels flipped in a copy of this data, it flagged {test['flips_flagged']}, "
+                f"and put {test['flips_in_top_tenth']} in its most suspect tenth. It "
+                f"{'found' if test['cue_found'] else 'missed'} a word planted in {high:.0%} of one class and {low:.0%} of the rest."
+            )
+        )
+    ran = [check["name"] for check in record["checks"] if check["status"] == "ran"]
+    blocks.append(Text(f"Ran: {', '.join(ran)}.", "note"))
+    for check in record["checks"]:
+        if check["status"] != "ran":
+            tone: Tone = "warning" if check["status"] == "failed" else "note"
+            blocks.append(
+                Text(
+                    f"{check['status'].capitalize()}: {check['name']}, since {check['why']}.", tone
+                )
+            )
+    return blocks
+
+
+def _evidence(finding: Record) -> list[Block]:
+    details = finding["details"]
+    title = finding["kind"].replace("_", " ").capitalize()
+    if "cue" in details:
+        title += (
+            f": latent {details['latent']}"
+            if "latent" in details
+            else f": {details['cue']['name']}"
+        )
+    blocks: list[Block] = [
+        Heading(f"{title} ({finding['severity']})", 3, True),
+        Text(finding["summary"], page_only=True),
+    ]
+    if test := details.get("edit_test"):
+        leans = (
+            "so it leans on this cue"
+            if details["dense_leans"]
+            else "so it shows no sign of leaning on this cue"
+        )
+        text = (
+            f"Edit test on {test['rows']} rows: {details['cue']['name']} moves a dense probe's "
+            f'probability of "{details["class"]}" by {effect(test)}, {leans}.'
+        )
+        blocks.append(Text(text, page_only=True))
+    if finding["examples"]:
+        rows = [[e["row"], e["label"], Marked(e["text"], e["marks"])] for e in finding["examples"]]
+        blocks.append(Table(["Row", "Label", "Text"], rows, page_only=True))
+    return [*blocks, Text(f"What to do: {finding['advice']}", "good", page_only=True)]
+
+
+def _judges(record: Record) -> list[Block]:
+    if not (judged := record.get("judges")):
+        return []
+    note = (
+        f"{', '.join(judged['judges'])} dispute {judged['disputed']} of {judged['random_rows']} rows "
+        "chosen at random. Their votes are model-labelled. Accuracy of probes trained on the original labels:"
+    )
+    rows = [list(probe.values()) for probe in judged["probes"]]
+    return [
+        Heading("Judges"),
+        Text(note),
+        Table(["Probe", "Original labels", "Voted labels", "Disputed rows"], rows),
+    ]
+
+
+def _review(record: Record) -> list[Block]:
+    if not (review := record.get("review")):
+        return []
+    votes = ["voted"] if record.get("judges") else []
+    rows = [
+        [
+            e["row"],
+            e["score"],
+            e["label"],
+            e["suggested"],
+            *(e.get(key) for key in votes),
+            Marked(e["text"], e["marks"]),
+            e["reason"],
+        ]
+        for e in review
+    ]
+    columns = ["Row", "Score", "Label", "Suggested", *(key.title() for key in votes), "Text", "Why"]
+    note = "The score is the chance that the label is wrong. Rows count from 0, under the header. Latents here are described locally, and unscored."
+    return [
+        Heading("Rows to review", page_only=True),
+        Text(note, "note", True),
+        Table(columns, rows, page_only=True, sortable=True),
+    ]
+
+
+def _benchmark(record: Record) -> list[Block]:
+    rows: list[list[Cell]] = []
+    for task in record["tasks"]:
+        own = [finding for finding in record["findings"] if finding["task"] == task["task"]]
+        counts = Counter(finding["severity"] for finding in own)
+        worst = (
+            Text("A check failed.", "warning")
+            if task["failed_checks"]
+            else own[0]["summary"]
+            if own
+            else None
+        )
+        rate = task["labels"] and task["labels"]["estimated_rate"]
+        rows.append([task["task"], counts["high"], counts["medium"], rate, worst])
+    troubled = sum(row[1] != 0 for row in rows)
+    return [
+        Heading(f"Audit of {len(rows)} tasks", 1),
+        Text(
+            f"{troubled} of {len(rows)} tasks have a severe finding. `audit --task NAME` gives the evidence.",
+            "verdict",
+        ),
+        Table(["Task", "High", "Medium", "Label errors", "Worst finding"], rows, sortable=True),
+    ]

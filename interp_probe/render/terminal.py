@@ -1,0 +1,69 @@
+"""Blocks on a terminal."""
+
+from collections.abc import Sequence
+
+from rich import box, table, text
+from rich.console import Console
+
+from interp_probe.render.blocks import Block, Cell, Heading, Heat, Marked, Table, Text, plain
+
+TONES = {"verdict": "bold", "warning": "yellow", "note": "dim", "good": "green", "bad": "red"}
+SHADES = ["black on #fdf0d0", "black on #fbd98a", "black on #f7b23b"]
+LEAST_STRENGTH = 0.15
+
+
+def show(blocks: Sequence[Block], console: Console | None = None) -> None:
+    console = console or Console(highlight=False)
+    shown = [block for block in blocks if not block.page_only]
+    for before, block in zip([None, *shown], shown, strict=False):
+        if isinstance(block, Heading):
+            console.print(text.Text("\n" * (block.level > 1) + plain(block.text), "bold cyan"))
+        elif isinstance(block, Table):
+            console.print(_table(block, console))
+        elif isinstance(block, Text):
+            if isinstance(before, Table) or (
+                isinstance(before, Text) and before.tone != block.tone
+            ):
+                console.print()
+            console.print(_cell(block, console), overflow="fold")
+
+
+def _table(block: Table, console: Console) -> table.Table:
+    tall = any(isinstance(cell, list) for row in block.rows for cell in row)
+    drawn = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for i, name in enumerate(block.columns):
+        justify = "right" if block.numeric[i] else "left"
+        # A narrow column keeps its width, and its heading wraps; the wide ones share the rest.
+        width = max(map(len, [*plain(name).split(), *(plain(row[i]) for row in block.rows), ""]))
+        fixed = width if width <= 12 else None
+        drawn.add_column(text.Text(plain(name)), justify=justify, overflow="fold", width=fixed)  # type: ignore[arg-type]
+    for number, row in enumerate(block.rows):
+        if tall and number:
+            drawn.add_row()
+        drawn.add_row(*(_cell(cell, console) for cell in row))
+    return drawn
+
+
+def _cell(cell: Cell, console: Console) -> text.Text:
+    if isinstance(cell, list):
+        return text.Text("\n").join(_cell(part, console) for part in cell)
+    if isinstance(cell, Marked):
+        line = text.Text()
+        coloured = console.color_system and not console.no_color
+        for piece, strength in cell.pieces():
+            if coloured:
+                line.append(piece, _shade(strength))
+            else:  # the highlight must survive a pipe
+                line.append(f"«{piece}»" if strength > 2 * LEAST_STRENGTH else piece)
+        return line if coloured else text.Text(line.plain.replace("»«", ""))
+    if isinstance(cell, Heat):
+        return text.Text(plain(cell), _shade(cell.share))
+    return text.Text(plain(cell), TONES.get(cell.tone, "") if isinstance(cell, Text) else "")
+
+
+def _shade(strength: float) -> str:
+    return (
+        SHADES[min(int(strength * len(SHADES)), len(SHADES) - 1)]
+        if strength > LEAST_STRENGTH
+        else ""
+    )

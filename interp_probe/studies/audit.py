@@ -1,0 +1,154 @@
+"""`audit`: runs every check on a dataset, and says of each whether it ran."""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from interp_probe.checks import labels, latents, opinions, repeats, self_check, shape, shortcuts
+from interp_probe.checks.base import SEVERITIES, Audit, Finding, Skip
+from interp_probe.config import AuditSettings
+from interp_probe.data import benchmark
+from interp_probe.data.files import labelled_table, load_task
+from interp_probe.data.task import Task
+from interp_probe.errors import InputError, InterpProbeError, first_line
+from interp_probe.interpret.reader import Reader, Voices
+from interp_probe.progress import track
+from interp_probe.records import Record, lasting_settings
+from interp_probe.spreadsheet import write_csv
+from interp_probe.storage import forget, remember, write_text
+from interp_probe.workbench import open_bench
+
+CHECKS: dict[str, Callable[[Audit], list[Finding]]] = {
+    "duplicates": repeats.duplicates,
+    "conflicts": repeats.conflicts,
+    "leakage": repeats.leakage,
+    "imbalance": shape.imbalance,
+    "empty or cut-off texts": shape.broken_texts,
+    "shifted set": shape.shift,
+    "surface shortcuts": shortcuts.surface_shortcuts,
+    "latent shortcuts": latents.latent_shortcuts,
+    "label errors": labels.label_errors,
+    "class names": opinions.class_names,
+    "judges": opinions.judges,
+    "self-check": self_check.self_check,
+}
+LEFT_OUT_IF = ("empty", "flagged", "in_test")
+
+
+def run(settings: AuditSettings, folder: Path) -> Record:
+    if settings.tasks and (settings.task or settings.data is not None):
+        raise InputError("Give only one of --task, --tasks and --data.")
+    task = None if settings.tasks else load_task(settings, binary=False)
+    voices = Voices(settings, settings.device)
+    for name in settings.judges:
+        voices.client(name)  # a misspelt judge is refused before any work
+    reader = Reader(open_bench(settings), voices, settings, settings.seed)
+    results = _one(task, settings, reader, folder) if task else _many(settings, reader)
+    results |= {"features": reader.bench.to_record(), **voices.to_record()}
+
+    if failed := [check for check in results["checks"] if check["status"] == "failed"]:
+        results["error"] = (
+            f"The audit is incomplete: the check for {failed[0]['name']} failed ({failed[0]['why']})."
+        )
+    elif settings.fail_on:
+        counted = SEVERITIES[: SEVERITIES.index(settings.fail_on) + 1]
+        if count := sum(finding["severity"] in counted for finding in results["findings"]):
+            results["error"] = f"--fail-on {settings.fail_on}: {count} findings are that severe."
+    return results
+
+
+def check(audit: Audit) -> Record:
+    findings: list[Finding] = []
+    checks = []
+    for name, function in CHECKS.items():
+        try:
+            found = function(audit)
+            findings += found
+            checks.append({"name": name, "status": "ran", "findings": len(found)})
+        except Skip as reason:
+            checks.append({"name": name, "status": "skipped", "why": str(reason)})
+        except (InterpProbeError, OSError):
+            raise  # the remedy is the user's, and later checks would meet the same wall
+        except Exception as error:
+            checks.append({"name": name, "status": "failed", "why": first_line(error)})
+    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    return {"findings": [asdict(finding) for finding in findings], "checks": checks, **audit.extras}
+
+
+def _one(task: Task, settings: AuditSettings, reader: Reader, folder: Path) -> Record:
+    audit = Audit(task, settings, reader)
+    results = check(audit)
+    rows = task.rows
+    columns = {
+        "row": range(len(rows)),
+        "label": rows.labels,
+        "label_error_score": [None] * len(rows),
+    }
+    columns |= audit.columns | {"text": rows.texts}
+    write_csv(folder / "rows.csv", list(columns), zip(*columns.values(), strict=True))
+    return {
+        "task": task.to_record()
+        | {"classes": dict(Counter(rows.labels)), "distinct": len(audit.texts)},
+        **results,
+        "cleaned_rows": _write_cleaned(audit, folder / "cleaned.jsonl")
+        if settings.cleaned
+        else None,
+        "notes": task.notes,
+    }
+
+
+def _write_cleaned(audit: Audit, path: Path) -> int:
+    """JSON Lines keeps every text exactly, where a CSV would have to disarm formulas."""
+    task, settings = audit.task, audit.settings
+    names, rows = (
+        ["text", "label"],
+        [list(row) for row in zip(task.rows.texts, task.rows.labels, strict=True)],
+    )
+    if settings.data is not None:
+        table = labelled_table(settings.data, settings)
+        names, rows = table.columns, table.rows
+    kept: dict[int, str] = {}
+    for row, text in enumerate(audit.row_texts.tolist()):
+        faulty = any(audit.columns[name][row] for name in LEFT_OUT_IF if name in audit.columns)
+        if audit.settled[text] and audit.row_labels[row] == audit.y[text] and not faulty:
+            line = json.dumps(dict(zip(names, rows[row], strict=True)), default=str)
+            kept.setdefault(text, line + "\n")
+    write_text(path, "".join(kept.values()))
+    return len(kept)
+
+
+def _many(settings: AuditSettings, reader: Reader) -> Record:
+    """One line for each task. Finished tasks are kept, so that a killed run goes on."""
+    names = benchmark.find_all(settings.tasks)
+    identity = (lasting_settings(settings), reader.bench.to_record(), version("interp-probe"))
+    table, findings, checks = [], [], []
+    with track("Auditing tasks", len(names)) as advance:
+        for name in names:
+            failures = reader.voices.ledger.problems.total()
+            task = benchmark.load(name)
+            results = remember(
+                "audit", (name, identity), partial(check, Audit(task, settings, reader))
+            )
+            failed = [
+                c | {"name": f"{c['name']} in {name}"}
+                for c in results["checks"]
+                if c["status"] == "failed"
+            ]
+            if failed or settings.dry_run or reader.voices.ledger.problems.total() > failures:
+                forget("audit", (name, identity))
+            checks += failed
+            findings += [finding | {"task": name} for finding in results["findings"]]
+            table.append(
+                {
+                    "task": name,
+                    "rows": len(task.rows),
+                    "failed_checks": len(failed),
+                    "labels": results.get("labels"),
+                }
+            )
+            advance(1)
+    return {"tasks": table, "findings": findings, "checks": checks}

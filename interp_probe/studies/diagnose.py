@@ -1,0 +1,126 @@
+"""`diagnose`: why a probe fails under shift, and how its latents fare in other languages."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from interp_probe import evaluate
+from interp_probe.config import DiagnoseSettings
+from interp_probe.data.splits import distinct
+from interp_probe.data.task import Part
+from interp_probe.errors import InputError
+from interp_probe.interpret import mining, stability
+from interp_probe.interpret.changes import find_changes
+from interp_probe.probes.linear import LogisticProbe, SparseProbe
+from interp_probe.progress import track
+from interp_probe.records import Record
+from interp_probe.studies import apportion, languages, prune
+from interp_probe.studies.pruning import Pruning
+
+DEFAULT_LANGUAGE = "French"
+LEAST_SHIFTED_ROWS = 10  # of each class
+CARRIES_OVER = 0.5
+
+
+def run(settings: DiagnoseSettings, folder: Path) -> Record:
+    task, split, reader, pruning = prune.prepare(settings)
+    bench, client, own = reader.bench, reader.voices.main_client, pruning.own_translations
+    ranked, best = pruning.ranked, pruning.readings[pruning.ranked[0]]
+    judge = prune.Judge(pruning, split)
+    latents: list[Record] = [
+        {
+            **pruning.readings[i].to_record(),
+            **vars(pruning.judgements[i]),
+            **prune.aucs(judge.single(i)),
+        }
+        | {"by_language": {}, "alone": {}, "stability": None}
+        for i in ranked
+    ]
+
+    words = (p.value for i in ranked for p in pruning.readings[i].rule.patterns if p.kind == "word")
+    phrase = (settings.phrase or "").strip() or next(words, None)
+    translated, edit_test = None, None
+    if phrase:
+        strongest = best.evidence.trace.peaks.argsort()[::-1]
+        texts = [best.evidence.trace.texts[row] for row in strongest]
+        found, source = languages.wordings(phrase, task.name, texts, own, client)
+        for row, values in zip(latents, languages.activations(bench, ranked, found), strict=True):
+            row |= values
+        translated = {"source": source, "wordings": {name: asdict(w) for name, w in found.items()}}
+        cue = mining.locate(phrase, split.train.texts)
+        with threadpool_limits(1, "blas"):
+            edit_test = {"cue": str(cue), **prune.edit_test(pruning, cue, ranked[0])}
+    pairs = pruning.pairs or stability.make_pairs(split.train.texts, DEFAULT_LANGUAGE, own, client)
+    if pairs:
+        for row, score in zip(latents, stability.stability(bench, pairs, ranked), strict=True):
+            row["stability"] = score
+
+    if split.shifted:
+        with track("Apportioning the fall"), threadpool_limits(1, "blas"):
+            finding = _apportion(pruning, judge, split.shifted)
+    else:
+        finding = {"cause": None, "verdict": _without_shifted_rows(latents, pairs)}
+    return {
+        "task": task.to_record(),
+        "split": split.sizes,
+        "features": bench.to_record(),
+        **finding,
+        "phrase": phrase,
+        "translations": translated,
+        "edit_test": edit_test,
+        "stability": pairs and pairs.to_record(),
+        "latents": latents,
+        "cues": [str(cue) for cue in pruning.cues],
+        "notes": task.notes + split.notes,
+        **reader.voices.to_record(latents),
+    }
+
+
+def _apportion(pruning: Pruning, judge: prune.Judge, shifted: Part) -> Record:
+    bench, train, settings = pruning.bench, pruning.train, pruning.settings
+    rows, _ = distinct(shifted)
+    if min(rows.y.sum(), len(rows) - rows.y.sum()) < LEAST_SHIFTED_ROWS:
+        raise InputError(
+            f"A diagnosis trains a probe on the shifted rows, so it needs {LEAST_SHIFTED_ROWS} "
+            "different texts of each class there. Give --shifted more rows."
+        )
+    probe = SparseProbe(len(pruning.top), latents=pruning.top)
+    reread = evaluate.fit(
+        probe, bench.latents(train.texts, "max"), train.y, "strict", settings.seed
+    )
+    # The question is whether the model holds the concept at all, so the kinder pooling counts.
+    retrained = [
+        evaluate.fit(
+            LogisticProbe(), bench.dense(rows.texts, pool), rows.y, "strict", settings.seed
+        ).val_auc
+        for pool in dict.fromkeys([settings.pool, "mean"])
+    ]
+    unpruned = judge.sparse(pruning.top)
+    ladder = apportion.Ladder(
+        start=unpruned["id"].auc,
+        shifted=unpruned["ood"].auc,
+        reread=reread.test(bench.latents(shifted.texts, "max"), shifted.y).auc,
+        pruned=judge.sparse(pruning.kept)["ood"].auc,
+        retrained=max(auc or 0.5 for auc in retrained),
+        dense=judge.dense()["ood"].auc,
+    )
+    changes = find_changes(train, shifted)
+    cause, verdict = apportion.verdict(ladder, changes)
+    return {
+        "verdict": verdict,
+        "cause": cause,
+        "causes": apportion.CAUSES,
+        "shares": apportion.apportion(ladder, changes),
+        "ladder": asdict(ladder),
+        "changes": asdict(changes),
+    }
+
+
+def _without_shifted_rows(latents: list[Record], pairs: stability.Pairs | None) -> str:
+    text = "There are no shifted rows, so no fall can be apportioned: add --shifted FILE."
+    scores = [row["stability"] for row in latents if row["stability"] is not None]
+    if pairs and scores:
+        steady = sum(score >= CARRIES_OVER for score in scores)
+        text += f" Of {len(scores)} latents tested, {steady} carry over to {pairs.language}."
+    return text

@@ -1,0 +1,212 @@
+"""Chooses the latents to keep. It is given training rows and unlabelled shifted text, nothing more."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from interp_probe import evaluate, stats
+from interp_probe.config import PruneSettings
+from interp_probe.data.task import Part
+from interp_probe.errors import InputError
+from interp_probe.interpret import edits, mining, stability, translate
+from interp_probe.interpret.cues import CASES, Cue, without
+from interp_probe.interpret.file_ranker import FileRanker
+from interp_probe.interpret.interpreter import Judgement, Ranker
+from interp_probe.interpret.llm_interpreter import LLMInterpreter
+from interp_probe.interpret.mining import Mined
+from interp_probe.interpret.reader import Reader, Reading, Voices
+from interp_probe.probes.linear import SparseProbe, rank_latents
+from interp_probe.workbench import Workbench
+
+SHORTCUT_GAP = 0.4  # between a cue's rates in the two classes
+EDITED_ROWS = 2000
+MOVED = 0.15  # standard deviations by which a cue may shift a latent
+FREE_TO_DROP = 0.004  # the validation AUC that doubts alone may cost
+UNSTABLE = 0.2
+SURGE = 0.25  # more of the shifted rows than of either class
+
+
+@dataclass(frozen=True)
+class Suspect:
+    mined: Mined
+    judgement: Judgement
+
+
+def open_ranker(settings: PruneSettings, voices: Voices) -> Ranker:
+    if settings.ranker is None:
+        return voices.main
+    if Path(settings.ranker).expanduser().is_file():
+        return FileRanker(Path(settings.ranker).expanduser())
+    if not settings.ranker.startswith(("local", "anthropic/", "openai/", "exchange/")):
+        raise InputError(
+            f"There is no file {settings.ranker}. --ranker takes one, an LLM or `local`."
+        )
+    return voices.named(settings.ranker)
+
+
+class Pruning:
+    def __init__(
+        self,
+        settings: PruneSettings,
+        reader: Reader,
+        train: Part,
+        task: tuple[str, str | None, str | None],
+        shifted_texts: Sequence[str] = (),
+    ):
+        """`task` is its name, its description and that of the shift."""
+        self.settings = settings
+        self.bench: Workbench = reader.bench
+        self.train = train
+        self.ranker = open_ranker(settings, reader.voices)
+        self._fits: dict[tuple[int, ...], evaluate.Fitted] = {}
+        name, description, shift = task
+        if isinstance(self.ranker, LLMInterpreter) and not description:
+            raise InputError('An LLM cannot rank without knowing the task. Add --description "…".')
+        if both := set(settings.keep) & set(settings.drop):
+            raise InputError(f"Latent {min(both)} is in both --keep and --drop. Choose one.")
+        self.bench.check_latents([*settings.keep, *settings.drop])
+        named = [
+            Suspect(self._named(text), Judgement(0, True, "Named with --ignore."))
+            for text in settings.ignore
+        ]
+        self.own_translations = (
+            translate.read_translations(settings.translations)
+            if settings.translations is not None
+            else []
+        )
+
+        self.texts, self.own = reader.texts(train.texts, name)
+        self.bench.prepare_traces(self.texts)
+        self.X = self.latents(train.texts)
+        self.ranking: list[int] = rank_latents(self.X, train.y).tolist()
+        self.top = self.ranking[: settings.k]
+        if not self.top:
+            raise InputError("No latent fires on the training texts. Check the text column.")
+        self.readings: dict[int, Reading] = dict(
+            zip(self.top, reader.read(reader.evidence(self.top, self.texts, self.own)), strict=True)
+        )
+
+        rest = [without(text, [s.mined.cue for s in named]) for text in train.texts]
+        found = mining.mine(rest, train.y, SHORTCUT_GAP)
+        signals = [self.readings[i].signal(stats.auc(train.y, self.column(i))) for i in self.top]
+        signals += [mined.signal(number) for number, mined in enumerate(found, 1)]
+        (judgements,) = self.ranker.judge([(signals, description, shift)])
+        self.judgements = dict(zip(self.top, judgements, strict=False))
+        self.suspects = named + [
+            Suspect(*pair) for pair in zip(found, judgements[len(self.top) :], strict=True)
+        ]
+        self.ranked = sorted(self.top, key=lambda i: -self.judgements[i].relevance)
+
+        self.pairs = stability.make_pairs(
+            train.texts, settings.language, self.own_translations, reader.voices.main_client
+        )
+        scores = stability.stability(self.bench, self.pairs, self.top) if self.pairs else []
+        self.stability = dict(zip(self.top, scores, strict=False))
+        self.shifted_firing: dict[int, float] = {}
+        if shifted_texts:
+            firing = (self.latents(shifted_texts)[:, self.top].toarray() != 0).mean(axis=0)
+            self.shifted_firing = dict(zip(self.top, firing.tolist(), strict=True))
+
+        self.dropped: dict[int, str] = {}  # each with the reason
+        self.kept = self._drop_doubtful(self._drop_and_refill())
+
+    @cached_property
+    def cues(self) -> list[Cue]:
+        """Those that the probe must not use."""
+        return [suspect.mined.cue for suspect in self.suspects if suspect.judgement.spurious]
+
+    def latents(self, texts: Sequence[str]) -> Any:
+        return self.bench.latents(texts, self.settings.pool)
+
+    def column(self, latent: int) -> np.ndarray:
+        return np.asarray(self.X[:, [latent]].toarray()[:, 0])
+
+    def fit(self, latents: Sequence[int]) -> evaluate.Fitted:
+        key = tuple(sorted(latents))
+        if key not in self._fits:
+            probe = SparseProbe(len(key), latents=list(key))
+            options = (self.settings.protocol, self.settings.seed)
+            self._fits[key] = evaluate.fit(probe, self.X, self.train.y, *options)
+        return self._fits[key]
+
+    def _named(self, text: str) -> Mined:
+        cue = (
+            Cue("case", text)
+            if text in CASES
+            else mining.locate(text.strip() or text, self.train.texts)
+            if text
+            else None
+        )
+        if cue is None or not any(map(cue.found, self.train.texts)):
+            raise InputError(
+                f"No training text contains {text!r}. Give --ignore a word, phrase or mark as it is "
+                f"written, or one of {list(CASES)}."
+            )
+        return mining.measure(cue, self.train.texts, self.train.y)
+
+    def _drop_and_refill(self) -> list[int]:
+        """Drop what is known to be bad, whatever that costs in validation AUC."""
+        barred = dict.fromkeys(self.settings.drop, "named with --drop")
+        if self.ranker.name != "local":  # its verdicts are too rough to act on alone
+            barred |= {i: "judged spurious" for i in self.top if self.judgements[i].spurious}
+        order = self.ranking
+        if self.cues:
+            rows = self.train.take(range(min(len(self.train), EDITED_ROWS)))
+            clean = self.latents([without(text, self.cues) for text in rows.texts])
+            order = rank_latents(clean, rows.y).tolist()
+            alive = set(order)
+            barred = {i: "fires only with a cue" for i in self.top if i not in alive} | barred
+            for cue in self.cues:
+                barred |= dict.fromkeys(self._moved_by(cue, rows.texts), f"moved by {cue}")
+        for latent in self.settings.keep:
+            barred.pop(latent, None)
+        kept = list(
+            dict.fromkeys([*self.settings.keep, *(i for i in self.ranked if i not in barred)])
+        )
+        kept += [i for i in order if i not in barred and i not in kept][
+            : max(len(self.top) - len(kept), 0)
+        ]
+        kept = kept or self.ranked[:1]
+        self.dropped = {i: barred[i] for i in self.top if i not in kept}
+        return kept
+
+    def _moved_by(self, cue: Cue, texts: list[str]) -> list[int]:
+        rng = random.Random(self.settings.seed)
+        pairs = [edits.flip(cue, text, rng) for text in texts]
+        bare, cued = (self.latents(side) for side in zip(*pairs, strict=True))
+        shift = np.abs((cued - bare).mean(axis=0))
+        spread = np.sqrt(np.maximum(bare.multiply(bare).mean(axis=0) - bare.mean(axis=0) ** 2, 0))
+        return list(np.flatnonzero(shift > MOVED * spread).tolist())
+
+    def _drop_doubtful(self, kept: list[int]) -> list[int]:
+        """Drop the lowest-ranked doubtful latents, as many as validation can spare."""
+        doubts = {
+            i: doubt for i in kept[1:] if i not in self.settings.keep and (doubt := self._doubt(i))
+        }
+        leaving, before = list(doubts), self.fit(kept).val_auc
+        while leaving and before is not None:
+            rest = [i for i in kept if i not in leaving]
+            if (self.fit(rest).val_auc or 0) >= before - FREE_TO_DROP:
+                self.dropped |= {i: f"{doubts[i]}, and not needed" for i in leaving}
+                return rest
+            leaving = leaving[(len(leaving) + 1) // 2 :]
+        return kept
+
+    def _doubt(self, latent: int) -> str | None:
+        if latent not in self.judgements:
+            return None
+        if self.judgements[latent].spurious:
+            return "judged spurious"
+        if (steady := self.stability.get(latent)) is not None and steady < UNSTABLE:
+            return "unstable in other words"
+        most = max(np.mean(self.column(latent)[self.train.y == label] != 0) for label in (0, 1))
+        return (
+            "fires far more under shift"
+            if self.shifted_firing.get(latent, 0) > most + SURGE
+            else None
+        )

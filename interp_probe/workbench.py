@@ -1,0 +1,300 @@
+"""Texts, a model and an SAE in; cached features out. A warm call loads neither."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from interp_probe.activations import hub
+from interp_probe.activations.fit import check_fit
+from interp_probe.activations.pooling import pool_dense, pool_sparse
+from interp_probe.activations.runner import Runner
+from interp_probe.activations.sae_source import STARTER_MODEL, SaeSource
+from interp_probe.activations.sample import SAMPLE_TEXTS
+from interp_probe.activations.store import Row, Store
+from interp_probe.activations.trace import Trace, make_traces
+from interp_probe.config import PRESETS, FeatureSettings
+from interp_probe.errors import InputError, suggest
+from interp_probe.progress import track
+from interp_probe.storage import remember
+
+if TYPE_CHECKING:
+    from interp_probe.activations.sae import Sae
+
+SEQUENCE_TOKENS = 256  # multi-token probes read this many, from the end
+PROMOTED_TOKENS = 8
+ENCODE_ROWS = 4096
+
+
+class Workbench:
+    """The features of one model at one hook. The SAE's own settings fill in what is not given."""
+
+    def __init__(
+        self,
+        model: str | None = None,
+        hook: str | None = None,
+        sae: str | None = None,
+        device: str = "auto",
+        dtype: str = "auto",
+        max_tokens: int = 1024,
+        prepend_bos: bool = True,
+    ):
+        self.source = SaeSource(sae, device) if sae else None
+        facts = self.source.facts if self.source else None
+        if facts:
+            model, hook = model or facts.model, hook or facts.hook
+        if not model or (facts and not hook):
+            lacking = "hook" if model else "model"
+            raise InputError(f"The SAE does not say which {lacking} it reads. Give --{lacking}.")
+        self.checkpoint = hub.locate(model)
+        self.hook = hook or self.checkpoint.default_hook
+        self._options = (device, dtype, max_tokens, facts.prepend_bos if facts else prepend_bos)
+        self.runner = Runner(self.checkpoint, [self.hook], *self._options)
+        self._stores: dict[str, Store] = {}
+        self._checked = False
+
+    @property
+    def width(self) -> int:
+        return self._source.facts.width
+
+    @property
+    def neuronpedia_id(self) -> str | None:
+        return self._source.facts.neuronpedia_id
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "model": self.checkpoint.name,
+            "revision": self.checkpoint.revision,
+            "hook": self.hook,
+            "sae": self.source and self.source.name,
+            "sae_fingerprint": self.source and self.source.facts.fingerprint,
+            "max_tokens": self.runner.max_tokens,
+            "prepend_bos": self.runner.prepend_bos,
+            **self.runner.hardware,
+        }
+
+    def features(self, kind: str, texts: Sequence[str], pool: str) -> Any:
+        """What a probe of some kind reads: "dense", "latents", "sequences" or "texts"."""
+        if kind == "texts":
+            return np.array(texts, dtype=object)
+        if kind == "sequences":
+            return self.sequences(texts)
+        return self.latents(texts, pool) if kind == "latents" else self.dense(texts, pool)
+
+    def dense(self, texts: Sequence[str], pool: str = "last") -> np.ndarray:
+        """[texts, model width]"""
+        return np.stack(self._run(texts, "pooled").read(texts, [pool], np.asarray))
+
+    def layers(self, texts: Sequence[str], hooks: Sequence[str], pool: str) -> list[np.ndarray]:
+        """`dense` at several hooks, from one forward pass."""
+        runner = Runner(self.checkpoint, hooks, *self._options)
+        stores = {(hook, "pooled"): Store(**runner.key(hook), view="pooled") for hook in hooks}
+        self._fill(runner, stores, list({t: 0 for s in stores.values() for t in s.missing(texts)}))
+        return [np.stack(store.read(texts, [pool], np.asarray)) for store in stores.values()]
+
+    def sequences(self, texts: Sequence[str]) -> np.ndarray:
+        """An array that holds, for each text, the activations of its last tokens."""
+        rows = np.empty(len(texts), dtype=object)
+        for i, row in enumerate(self._run(texts, "sequence").read(texts, ["values"], np.asarray)):
+            rows[i] = row
+        return rows
+
+    def latents(self, texts: Sequence[str], pool: str = "last") -> sparse.csr_array:
+        """Sparse [texts, SAE width]."""
+        store = self._store(f"latents {pool}")
+        if missing := store.missing(texts):
+            self._check(missing)
+            self._run(missing, "pooled" if pool == "last" else "latents")
+            with store.writer() as add:
+                for start in range(0, len(missing), ENCODE_ROWS):
+                    some = missing[start : start + ENCODE_ROWS]
+                    for text, row in zip(some, self._pooled_latents(some, pool), strict=True):
+                        add(text, row)
+        ids, values = zip(*store.read(texts, ["ids", "values"], lambda *row: row), strict=True)
+        starts = np.cumsum([0, *map(len, ids)])
+        arrays = (np.concatenate(values), np.concatenate(ids), starts)
+        return sparse.csr_array(arrays, shape=(len(texts), self.width))
+
+    def check_latents(self, latents: Sequence[int]) -> None:
+        if outside := [latent for latent in latents if not 0 <= latent < self.width]:
+            raise InputError(
+                f"There is no latent {outside[0]}: ids run from 0 to {self.width - 1}."
+            )
+
+    def prepare_traces(self, texts: Sequence[str]) -> None:
+        """Call this first where traces will be needed, and the model runs once, not twice."""
+        self._run(texts, "latents")
+
+    def traces(self, texts: Sequence[str], latents: Sequence[int]) -> list[Trace]:
+        """Each latent's activation on every token."""
+        column = np.full(self.width, -1)
+        column[list(latents)] = np.arange(len(latents))
+
+        def select(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            offsets, counts, ids, values = arrays
+            wanted = np.flatnonzero(column[ids] >= 0)
+            tokens = counts.cumsum().searchsorted(wanted, "right")
+            table = np.zeros((len(counts), len(latents)), np.float32)
+            table[tokens, column[ids[wanted]]] = values[wanted]
+            return offsets, table
+
+        names = ["offsets", "counts", "ids", "values"]
+        return make_traces(list(texts), self._run(texts, "latents").read(texts, names, select))
+
+    def projection(self, texts: Sequence[str], direction: np.ndarray, zero: float = 0) -> Trace:
+        """Each token's activation along a direction, measured from `zero`."""
+        rows = self._run(texts, "sequence").read(
+            texts,
+            ["offsets", "values"],
+            lambda at, values: (at, values @ direction[:, None] - zero),
+        )
+        return make_traces(list(texts), rows)[0]
+
+    def promoted(self, latents: Sequence[int]) -> list[list[str]]:
+        """The next tokens that each latent's decoder direction makes likelier."""
+
+        def compute() -> list[list[str]]:
+            from interp_probe.activations.vocabulary import promoted_tokens
+
+            directions = self._source.sae.directions(list(latents))
+            return promoted_tokens(self.checkpoint, directions, PROMOTED_TOKENS)
+
+        if not self._in_stream:
+            return [[] for _ in latents]
+        key = (self.checkpoint.stamp, self._source.facts.fingerprint, list(latents))
+        return remember("promoted", key, compute)
+
+    @property
+    def _source(self) -> SaeSource:
+        if self.source is None:
+            raise InputError(
+                f"This needs an SAE for {self.checkpoint.name}. Give --sae or --preset, or make "
+                "one with `interp-probe train-sae`."
+            )
+        return self.source
+
+    @property
+    def _in_stream(self) -> bool:
+        """Whether the hook reads the residual stream, or something that is added to it."""
+        return not self.hook.endswith(("hook_z", "hook_post", ".input"))
+
+    @cached_property
+    def _centred(self) -> bool:
+        # TransformerLens centres only models whose norms subtract the mean anyway.
+        wanted = self._source.facts.centred and self._in_stream
+        return wanted and "rms_norm_eps" not in self.checkpoint.config
+
+    def _for_sae(self, activations: np.ndarray) -> np.ndarray:
+        return (
+            activations - activations.mean(axis=1, keepdims=True) if self._centred else activations
+        )
+
+    def _check(self, texts: Sequence[str]) -> "Sae":
+        def tokens(bench: Workbench, some: Sequence[str]) -> np.ndarray:
+            return self._for_sae(np.concatenate(bench.sequences(some).tolist()))
+
+        def at_hook(hook: str) -> np.ndarray:
+            other = Workbench(self.checkpoint.name, hook, self._source.name, *self._options[:3])
+            return tokens(other, SAMPLE_TEXTS)
+
+        sae = self._source.sae
+        if not self._checked:
+            with track("Checking that the SAE fits the model"):
+                sample, name = tokens(self, SAMPLE_TEXTS), self.checkpoint.name
+                check_fit(sae, name, self.hook, sample, lambda: tokens(self, texts[:64]), at_hook)
+            self._checked = True
+        return sae
+
+    def _store(self, view: str) -> Store:
+        if view not in self._stores:
+            key = self.runner.key(self.hook) | {"view": view}
+            if view.startswith("latents"):
+                facts = self._source.facts
+                key |= {"sae": facts.fingerprint + facts.architecture, "centred": self._centred}
+            self._stores[view] = Store(**key)
+        return self._stores[view]
+
+    def _run(self, texts: Sequence[str], view: str) -> Store:
+        """The store of a view that comes straight from the model, with these texts in it."""
+        store = self._store(view)
+        if missing := store.missing(texts):
+            if view == "latents":
+                self._check(missing)
+            # Pooled rows cost nothing more, and nearly every study wants them next.
+            views = {(self.hook, name): self._store(name) for name in (view, "pooled")}
+            self._fill(self.runner, views, missing)
+        return store
+
+    def _fill(self, runner: Runner, stores: dict[tuple[str, str], Store], texts: list[str]) -> None:
+        if not texts:
+            return
+        model = runner.model
+        lacking = {place: set(store.missing(texts)) for place, store in stores.items()}
+        with ExitStack() as stack:
+            step = f"Running the model on {len(texts):,} text{'s' * (len(texts) > 1)}"
+            advance = stack.enter_context(track(step, sum(map(len, texts))))
+            writers = {
+                place: stack.enter_context(store.writer()) for place, store in stores.items()
+            }
+            for batch in model.run(texts, advance):
+                offsets = [text.offsets for text in batch.encoded]
+                for (hook, view), add in writers.items():
+                    rows = self._rows(view, batch.activations[hook].cpu().numpy(), offsets)
+                    for number, row in zip(batch.rows, rows, strict=True):
+                        if texts[number] in lacking[hook, view]:
+                            add(texts[number], row)
+
+    def _rows(self, view: str, activations: np.ndarray, offsets: list[np.ndarray]) -> list[Row]:
+        """Cut a batch's tokens into one stored row for each text."""
+        bounds = np.cumsum([0, *map(len, offsets)]).tolist()
+        spans = list(zip(bounds, bounds[1:], offsets, strict=False))
+        if view == "pooled":
+            return [pool_dense(activations[start:end]) for start, end, _ in spans]
+        if view == "sequence":
+            last = slice(-SEQUENCE_TOKENS, None)
+            return [{"offsets": at[last], "values": activations[a:b][last]} for a, b, at in spans]
+        codes = self._source.sae.encode(self._for_sae(activations))
+        return [{"offsets": at} | _sparse_rows(codes, start, end) for start, end, at in spans]
+
+    def _pooled_latents(self, texts: list[str], pool: str) -> list[Row]:
+        if pool != "last":
+            names = ["counts", "ids", "values"]
+            return self._store("latents").read(texts, names, lambda *row: pool_sparse(pool, *row))
+        last = self.dense(texts)
+        codes = self._source.sae.encode(self._for_sae(last))
+        # A text with no tokens has no latents, whatever the SAE makes of zeros.
+        return [_sparse_rows(codes, i, i + int(row.any())) for i, row in enumerate(last)]
+
+
+def _sparse_rows(codes: sparse.csr_array, start: int, end: int) -> Row:
+    starts = codes.indptr[start : end + 1]
+    own = slice(starts[0], starts[-1])
+    return {
+        "counts": np.diff(starts).astype(np.int32),
+        "ids": codes.indices[own].astype(np.int32),
+        "values": codes.data[own],
+    }
+
+
+def open_benches(settings: FeatureSettings) -> list[Workbench]:
+    """One workbench for each SAE that the settings name, or one with no SAE."""
+    saes: list[str | None] = list(settings.sae)
+    if settings.preset:
+        if settings.preset not in PRESETS:
+            near = suggest(settings.preset, PRESETS) or f" Choose from {', '.join(PRESETS)}."
+            raise InputError(f"There is no preset {settings.preset!r}.{near}")
+        saes = [*PRESETS[settings.preset], *saes]
+    if not saes:
+        saes = ["starter" if hub.full_name(settings.model or "gpt2") == STARTER_MODEL else None]
+    hardware = (settings.device, settings.dtype, settings.max_tokens)
+    return [Workbench(settings.model, settings.hook, sae, *hardware) for sae in saes]
+
+
+def open_bench(settings: FeatureSettings) -> Workbench:
+    first, *others = open_benches(settings)
+    if others:
+        raise InputError("This command reads one SAE. Give one --sae or --preset.")
+    return first
