@@ -196,15 +196,18 @@ class Workbench:
         def tokens(bench: Workbench, some: Sequence[str]) -> np.ndarray:
             return self._for_sae(np.concatenate(bench.sequences(some).tolist()))
 
-        def at_hook(hook: str) -> np.ndarray:
-            other = Workbench(self.checkpoint.name, hook, self._source.name, *self._options[:3])
-            return tokens(other, SAMPLE_TEXTS)
+        def at_home() -> np.ndarray:
+            facts = self._source.facts
+            model = facts.model or self.checkpoint.name
+            return tokens(
+                Workbench(model, facts.hook, self._source.name, *self._options[:3]), SAMPLE_TEXTS
+            )
 
         sae = self._source.sae
         if not self._checked:
             with track("Checking that the SAE fits the model"):
                 sample, name = tokens(self, SAMPLE_TEXTS), self.checkpoint.name
-                check_fit(sae, name, self.hook, sample, lambda: tokens(self, texts[:64]), at_hook)
+                check_fit(sae, name, self.hook, sample, lambda: tokens(self, texts[:64]), at_home)
             self._checked = True
         return sae
 

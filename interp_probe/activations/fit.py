@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from interp_probe.activations.hub import full_name
+from interp_probe.activations.hub import full_name, is_on_disk
 from interp_probe.errors import InputError
 
 if TYPE_CHECKING:
     from interp_probe.activations.sae import Sae
 
 LEAST_EXPLAINED = 0.3
-# A neighbouring layer is reconstructed fairly well, so it is judged against the SAE's own.
-MOST_ERROR_RATIO = 1.15
+# A neighbouring layer or a related model is reconstructed fairly well, so the error there is
+# judged against the error where the SAE was trained. A fine-tuned model gets more room.
+MOST_ERROR_AT_OTHER_HOOK = 1.15
+MOST_ERROR_IN_OTHER_MODEL = 1.6
 
 
 def check_fit(
@@ -22,9 +24,9 @@ def check_fit(
     hook: str,
     sample: np.ndarray,
     own_texts: Callable[[], np.ndarray],
-    at_hook: Callable[[str], np.ndarray],
+    at_home: Callable[[], np.ndarray],
 ) -> None:
-    """`sample` and `at_hook` give activations of general text; `own_texts`, of the user's."""
+    """`sample` and `at_home` give activations of general text; `own_texts`, of the user's."""
     facts = sae.facts
     other_model = bool(facts.model) and full_name(facts.model or "") != model
     if other_model:
@@ -45,7 +47,9 @@ def check_fit(
     # An SAE that was trained on a narrow domain may fit only text like the user's.
     if explained < LEAST_EXPLAINED and sae.variance_explained(own_texts()) < LEAST_EXPLAINED:
         raise InputError(f"{poor}. {cause}")
-    if facts.hook and facts.hook != hook and not other_model:
-        expected = sae.variance_explained(at_hook(facts.hook))
-        if 1 - explained > MOST_ERROR_RATIO * (1 - expected) + 1e-3:
-            raise InputError(f"{poor}, against {expected:.0%} at its own hook. {cause}")
+    # The comparison is not worth downloading a second model for.
+    if facts.hook and (is_on_disk(facts.model or "") if other_model else facts.hook != hook):
+        expected = sae.variance_explained(at_home())
+        room = MOST_ERROR_IN_OTHER_MODEL if other_model else MOST_ERROR_AT_OTHER_HOOK
+        if 1 - explained > room * (1 - expected) + 1e-3:
+            raise InputError(f"{poor}, against {expected:.0%} where it was trained. {cause}")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -73,6 +73,15 @@ def locate(name: str) -> Checkpoint:
         return Checkpoint(name, None, f"{name}@{folder_stamp(Path(name))}", Path(name))
     folder = _snapshot(name)
     return Checkpoint(name, folder.name, f"{name}@{folder.name}", folder)
+
+
+def is_on_disk(name: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    name = full_name(name)
+    with suppress(ValueError):  # not a hub id: a folder, perhaps on another machine
+        return Path(name).is_dir() or isinstance(try_to_load_from_cache(name, "config.json"), str)
+    return False
 
 
 @cache

@@ -97,7 +97,7 @@ def excerpt(text: str, spans: Sequence[tuple[int, int]] = ()) -> dict[str, Any]:
     end, shift = start + EXCERPT_CHARACTERS, start - bool(start)
     return {
         "text": "…" * bool(start) + text[start:end] + "…" * (end < len(text)),
-        "marks": [[a - shift, min(b, end) - shift, 1.0] for a, b in spans if a < end],
+        "marks": [[int(a - shift), int(min(b, end) - shift), 1.0] for a, b in spans if a < end],
     }
 
 

@@ -14,7 +14,7 @@ from scipy.special import softmax
 # stay near this guess, which counts for as much as so many rows.
 USUAL_ERROR_RATE = 0.03
 USUAL_ROWS = 30
-WEIGHT_PENALTY = 2.0
+WEIGHT_PENALTY = 0.1
 
 
 @dataclass(frozen=True)

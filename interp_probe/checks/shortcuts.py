@@ -48,7 +48,7 @@ def surface_shortcuts(audit: Audit) -> list[Finding]:
 
 def confirmed(side: Contrast, tried: int = 1) -> list[Mined]:
     """Cues from the search half, with their rates on the other."""
-    mined = mining.mine(side.search.texts, side.search.y, LEAST_GAP, MOST_CUES)
+    mined = mining.mine(side.search.texts, side.search.y, LEAST_GAP, MOST_CUES, final=False)
     if side.audit.settings.agent:
         mined += propose(side, [m.cue for m in mined], LEAST_GAP)
     kept = []

@@ -21,7 +21,7 @@ MOST_CHARACTERS = 1500
 
 def views(bench: Workbench, texts: Sequence[str]) -> Iterator[Any]:
     """Matrices with rows of unit length, one at a time, so that they are not all in memory."""
-    for pool in ("last", "mean", "max"):
+    for pool in ("last", "mean"):
         yield _unit(bench.dense(texts, pool))
     device, tokens = bench.runner.device, bench.runner.max_tokens
     yield _unit(embedder(device).dense(texts, "mean"))

@@ -43,9 +43,10 @@ class Edits:
         }
 
 
-def flip(cue: Cue, text: str, rng: random.Random) -> tuple[str, str]:
-    """The text without the cue and with it. One of the two is the text itself."""
-    return (cue.remove(text), text) if cue.found(text) else (text, cue.insert(text, rng))
+def with_cue(cue: Cue, texts: Sequence[str], bare: Sequence[str], rng: random.Random) -> list[str]:
+    """Each text as it is if it has the cue; else its bare form, with the cue put in."""
+    pairs = zip(texts, bare, strict=True)
+    return [text if cue.found(text) else cue.insert(plain, rng) for text, plain in pairs]
 
 
 def make(cue: Cue, texts: Sequence[str], rows: int, seed: int) -> Edits:
@@ -54,9 +55,9 @@ def make(cue: Cue, texts: Sequence[str], rows: int, seed: int) -> Edits:
     having = [text for text in texts if cue.found(text)][: rows // 2]
     lacking = [text for text in texts if not cue.found(text)][: rows - len(having)]
     words = [word for text in texts[:500] for word in cue.remove(text).split()[:50]] or ["the"]
-    pairs = [flip(cue, text, rng) for text in having + lacking]
-    controls = [_control(cue, without, words, rng) for without, _ in pairs]
-    return Edits([text for text, _ in pairs], [text for _, text in pairs], controls)
+    bare = [cue.remove(text) for text in having] + lacking
+    marked = with_cue(cue, having + lacking, bare, rng)
+    return Edits(bare, marked, [_control(cue, text, words, rng) for text in bare])
 
 
 def _control(cue: Cue, text: str, words: list[str], rng: random.Random) -> str:

@@ -20,6 +20,7 @@ class Signal:
     score: float | None = None
     unreliable: bool = False
     auc: float = 0.5  # on the training rows; under a half if it points to the negative class
+    is_cue: bool = False
 
     @property
     def favours(self) -> str | None:

@@ -17,7 +17,10 @@ from interp_probe.workbench import Workbench
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 EMBEDDER_HOOK = "blocks.5.hook_resid_post"
 EMBEDDER_TOKENS = 256
-RELATED = 0.2  # the cosine from which words are taken to bear on a task
+# The cosine from which words are taken to bear on a task. One phrase that nearly gives the label
+# away has more to prove than the scattered words of a latent.
+RELATED = 0.2
+RELATED_CUE = 0.3
 # A task that is about the form of its texts says so in words like these.
 ABOUT_FORM = re.compile(
     r"punctuat|capital|(upper|lower).?case|formatt|white.?space|(exclamation|question) mark"
@@ -99,7 +102,7 @@ def _judge(signal: Signal, task: str | None, likeness: dict[str, float]) -> Judg
         return Judgement(0.1 + 0.4 * strength, False, f"{why} to compare; ranked by training AUC.")
     nearest = max(phrases, key=likeness.__getitem__)
     mean = float(np.average([likeness[p] for p in phrases], weights=list(phrases.values())))
-    related = likeness[nearest] >= RELATED
+    related = likeness[nearest] >= (RELATED_CUE if signal.is_cue else RELATED)
     reason = "Close to the task" if related else "Nothing close to the task; the nearest is"
     return Judgement(
         float(np.clip(0.35 * mean + 0.65 * strength * (1 if related else 0.3), 0, 1)),

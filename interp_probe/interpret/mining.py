@@ -34,7 +34,9 @@ class Mined:
 
     def signal(self, number: int) -> Signal:
         rates = f"in {self.rates[1]:.0%} of positive rows and {self.rates[0]:.0%} of the others"
-        return Signal(f"cue_{number}", f"{self.cue}, {rates}", self.cue.rule, auc=self.auc)
+        return Signal(
+            f"cue_{number}", f"{self.cue}, {rates}", self.cue.rule, auc=self.auc, is_cue=True
+        )
 
 
 def measure(cue: Cue, texts: Sequence[str], y: np.ndarray) -> Mined:
@@ -42,17 +44,20 @@ def measure(cue: Cue, texts: Sequence[str], y: np.ndarray) -> Mined:
     return Mined(cue, (float(found[y == 0].mean()), float(found[y == 1].mean())))
 
 
-def mine(texts: Sequence[str], y: np.ndarray, least_gap: float, most: int = 8) -> list[Mined]:
+def mine(
+    texts: Sequence[str], y: np.ndarray, least_gap: float, most: int = 8, final: bool = True
+) -> list[Mined]:
     """Cues whose rates in the two classes differ by `least_gap` and beyond chance, strongest first.
 
     Each is grown to its full extent, and those that vanish once a stronger one is taken out of the
-    texts are part of that one.
+    texts are part of that one. A search that is not `final` makes no allowance for the many cues
+    tried, since its finds are to be confirmed on other rows.
     """
     rows = np.concatenate([np.flatnonzero(y == label)[: MOST_ROWS // 2] for label in (0, 1)])
     texts, y = [texts[i] for i in rows], y[rows]
     found: list[Mined] = []
     cleaned = texts
-    for seed in _seeds(texts, y, least_gap):
+    for seed in _seeds(texts, y, least_gap, final):
         if found and measure(seed, cleaned, y).gap < least_gap:
             continue
         found.append(_grow(measure(seed, texts, y), texts, y))
@@ -88,13 +93,13 @@ def surface(text: str) -> set[tuple[str, str]]:
     return cues
 
 
-def _seeds(texts: Sequence[str], y: np.ndarray, least_gap: float) -> list[Cue]:
+def _seeds(texts: Sequence[str], y: np.ndarray, least_gap: float, final: bool) -> list[Cue]:
     counts: list[Counter[tuple[str, str]]] = [Counter(), Counter()]
     for text, label in zip(texts, y.tolist(), strict=True):
         counts[label].update(surface(text))
     sizes = np.bincount(y, minlength=2).tolist()
     tried = counts[0].keys() | counts[1].keys()
-    threshold = -NormalDist().inv_cdf(FALSE_ALARM / 2 / max(len(tried), 1))
+    threshold = -NormalDist().inv_cdf(FALSE_ALARM / 2 / (max(len(tried), 1) if final else 1))
     gaps = {}
     for key in tried:
         gap = abs(counts[1][key] / sizes[1] - counts[0][key] / sizes[0])
@@ -104,8 +109,9 @@ def _seeds(texts: Sequence[str], y: np.ndarray, least_gap: float) -> list[Cue]:
             # Less one row's worth, since counts are whole and the rare class may be small.
             if gap - 1 / min(sizes) > threshold * spread:
                 gaps[key] = gap
-    # Of equally strong cues, the one tied to a place says more.
-    order = sorted(gaps, key=lambda key: (-gaps[key] - 0.01 * (key[0] != "phrase"), key))
+    # Of like cues, one tied to a place says more; and a tag can be what changes the letter case.
+    favour = {"start": 0.01, "end": 0.01, "phrase": 0, "case": -0.03}
+    order = sorted(gaps, key=lambda key: (-gaps[key] - favour[key[0]], key))
     return [Cue(*key) for key in order[:MOST_SEEDS]]  # type: ignore[arg-type]
 
 

@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dposv
 from scipy.special import expit, logit
 
 NEWTON_STEPS = 60
-NEWTON_TOLERANCE = 1e-5  # the fall in the objective still to be had, as a share of it
+NEWTON_TOLERANCE = 2e-3  # the fall that the last step promised, as a share of the objective
 PROXIMAL_STEPS = 1000
 PROXIMAL_TOLERANCE = 2e-5  # the largest gradient still standing, for each row
 
@@ -26,9 +26,15 @@ def ridge_path(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> tuple[np.nd
     w, b = np.zeros(Z.shape[1]), float(logit(y.mean()))
     margins = np.full(len(Z), b)
     weights, intercepts = np.empty((len(Cs), Z.shape[1])), np.empty(len(Cs))
+    before = (w, b, margins)
     for place in np.argsort(Cs):
         C = Cs[place]
-        value = _ridge_objective(signs * margins, w, C)
+        # Solutions move steadily with log C, so going on as far again is often a better start.
+        last = (w, b, margins)
+        ahead = (2 * w - before[0], 2 * b - before[1], 2 * margins - before[2])
+        starts = [(_ridge_objective(signs * s[2], s[0], C), s) for s in (last, ahead)]
+        value, (w, b, margins) = min(starts, key=lambda start: start[0])
+        before = last
         for _ in range(NEWTON_STEPS):
             wrong = expit(-signs * margins)
             residual, curvature = -signs * wrong, wrong * (1 - wrong)
@@ -71,7 +77,8 @@ def _solve_hessian(
     if not len(active):
         return C * right
     root = np.sqrt(curvature[active])[:, None]
-    inner = gram[active][:, active] * root
+    inner = gram.take(active, 0).take(active, 1)
+    inner *= root
     inner *= root.T
     spread = np.zeros((len(Z), right.shape[1]))
     spread[active] = root * _solve_ridge(inner, C, root * (Z @ right)[active])

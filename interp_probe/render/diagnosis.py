@@ -54,9 +54,9 @@ def diagnose(record: Record) -> list[Block]:
 def _languages(record: Record, latents: list[Record]) -> list[Block]:
     wordings = record["translations"]["wordings"]
     blocks: list[Block] = []
-    for key, title in (("by_language", "in a sentence"), ("alone", "alone")):
+    for key, title in (("by_language", "alone"), ("in_sentence", "in a sentence")):
         hottest = [
-            max(*row["by_language"].values(), *row["alone"].values()) or 1 for row in latents
+            max(*row["by_language"].values(), *row["in_sentence"].values()) or 1 for row in latents
         ]
         rows: list[list[Cell]] = [
             [

@@ -26,7 +26,7 @@ CARRIES_OVER = 0.5
 def run(settings: DiagnoseSettings, folder: Path) -> Record:
     task, split, reader, pruning = prune.prepare(settings)
     bench, client, own = reader.bench, reader.voices.main_client, pruning.own_translations
-    ranked, best = pruning.ranked, pruning.readings[pruning.ranked[0]]
+    ranked = pruning.ranked
     judge = prune.Judge(pruning, split)
     latents: list[Record] = [
         {
@@ -34,7 +34,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
             **vars(pruning.judgements[i]),
             **prune.aucs(judge.single(i)),
         }
-        | {"by_language": {}, "alone": {}, "stability": None}
+        | {"by_language": {}, "in_sentence": {}, "stability": None}
         for i in ranked
     ]
 
@@ -42,9 +42,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
     phrase = (settings.phrase or "").strip() or next(words, None)
     translated, edit_test = None, None
     if phrase:
-        strongest = best.evidence.trace.peaks.argsort()[::-1]
-        texts = [best.evidence.trace.texts[row] for row in strongest]
-        found, source = languages.wordings(phrase, task.name, texts, own, client)
+        found, source = languages.wordings(phrase, task.name, pruning.texts, own, client)
         for row, values in zip(latents, languages.activations(bench, ranked, found), strict=True):
             row |= values
         translated = {"source": source, "wordings": {name: asdict(w) for name, w in found.items()}}

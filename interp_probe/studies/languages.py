@@ -65,7 +65,7 @@ def wordings(
 def activations(
     bench: Workbench, latents: Sequence[int], found: dict[str, Wording]
 ) -> list[Record]:
-    """For each latent, its peak on the phrase in each language."""
+    """For each latent, its peak on the phrase in each language: alone, as in the paper, and in use."""
     texts = [w.sentence for w in found.values()] + [w.phrase for w in found.values()]
     table = []
     for trace in bench.traces(texts, latents):
@@ -74,7 +74,7 @@ def activations(
             offsets, values = trace.tokens(row)
             in_sentence[language] = float(values[offsets[:, 1] > wording.start].max(initial=0))
             alone[language] = float(trace.peaks[len(found) + row])
-        table.append({"by_language": in_sentence, "alone": alone})
+        table.append({"by_language": alone, "in_sentence": in_sentence})
     return table
 
 

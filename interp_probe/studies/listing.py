@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from interp_probe.config import CacheSettings
@@ -34,14 +35,19 @@ def cache(settings: CacheSettings) -> Record:
             if (root / name).exists():
                 shutil.rmtree(root / name)
     entries = []
-    for path in sorted(root.glob("activations/*/key.json")):
-        key = json.loads(path.read_bytes())
-        what = f"{key['model'].rpartition('@')[0]} at {key['hook']}, {key['dtype']}: {key['view']}"
-        entries.append({"what": what, "bytes": _size(path.parent)})
+    for folder in sorted(root.glob("activations/*")):
+        entries.append({"what": _contents(folder), "bytes": _size(folder)})
     for name, what in kinds.items():
         if name != "activations" and (size := _size(root / name)):
             entries.append({"what": what, "bytes": size})
     return {"folder": str(root), "entries": entries, "freed_bytes": freed}
+
+
+def _contents(folder: Path) -> str:
+    with suppress(OSError, ValueError):
+        key = json.loads((folder / "key.json").read_bytes())
+        return f"{key['model'].rpartition('@')[0]} at {key['hook']}, {key['dtype']}: {key['view']}"
+    return "activations"
 
 
 def _size(folder: Path) -> int:

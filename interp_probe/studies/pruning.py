@@ -157,12 +157,12 @@ class Pruning:
         order = self.ranking
         if self.cues:
             rows = self.train.take(range(min(len(self.train), EDITED_ROWS)))
-            clean = self.latents([without(text, self.cues) for text in rows.texts])
-            order = rank_latents(clean, rows.y).tolist()
+            clean = [without(text, self.cues) for text in rows.texts]
+            order = rank_latents(self.latents(clean), rows.y).tolist()
             alive = set(order)
             barred = {i: "fires only with a cue" for i in self.top if i not in alive} | barred
             for cue in self.cues:
-                barred |= dict.fromkeys(self._moved_by(cue, rows.texts), f"moved by {cue}")
+                barred |= dict.fromkeys(self._moved_by(cue, rows.texts, clean), f"moved by {cue}")
         for latent in self.settings.keep:
             barred.pop(latent, None)
         kept = list(
@@ -175,10 +175,9 @@ class Pruning:
         self.dropped = {i: barred[i] for i in self.top if i not in kept}
         return kept
 
-    def _moved_by(self, cue: Cue, texts: list[str]) -> list[int]:
-        rng = random.Random(self.settings.seed)
-        pairs = [edits.flip(cue, text, rng) for text in texts]
-        bare, cued = (self.latents(side) for side in zip(*pairs, strict=True))
+    def _moved_by(self, cue: Cue, texts: list[str], clean: list[str]) -> list[int]:
+        marked = edits.with_cue(cue, texts, clean, random.Random(self.settings.seed))
+        bare, cued = self.latents(clean), self.latents(marked)
         shift = np.abs((cued - bare).mean(axis=0))
         spread = np.sqrt(np.maximum(bare.multiply(bare).mean(axis=0) - bare.mean(axis=0) ** 2, 0))
         return list(np.flatnonzero(shift > MOVED * spread).tolist())

@@ -1,0 +1,241 @@
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ANIMAL_TASK, ANIMALS, sentences
+from sklearn.metrics import average_precision_score
+
+import interp_probe
+from interp_probe import Unfinished
+from interp_probe.checks import noise, views
+from interp_probe.checks.similar import near_groups
+from interp_probe.studies import audit as study
+
+ROWS = sentences(240)
+OTHER = {"animal": "vehicle", "vehicle": "animal"}
+
+
+def audit(data, **options):
+    return interp_probe.audit(
+        **{"data": data, "description": ANIMAL_TASK, "positive": "animal"} | options
+    )
+
+
+def found(run, kind, severity=None):
+    return [f for f in run["findings"] if f["kind"] == kind and severity in (None, f["severity"])]
+
+
+def rows_of(run):
+    return pd.read_csv(Path(run["run_dir"], "rows.csv"), keep_default_na=False)
+
+
+@pytest.fixture
+def only(monkeypatch):
+    return lambda *names: monkeypatch.setattr(
+        study, "CHECKS", {name: study.CHECKS[name] for name in names}
+    )
+
+
+def test_clean_data_is_quiet_and_the_self_check_says_what_that_is_worth():
+    run = audit(ROWS, fail_on="high")
+    assert not found(run, "label_errors") and not rows_of(run)["flagged"].any()
+    assert (
+        run["self_check"]["cue_found"]
+        and run["self_check"]["flips_flagged"] >= 0.8 * run["self_check"]["flips"]
+    )
+    assert {check["name"] for check in run["checks"] if check["status"] != "ran"} == {
+        "leakage",
+        "shifted set",
+        "class names",
+        "judges",
+    }
+
+
+def test_a_shortcut_is_proven_and_rows_against_it_are_not_called_wrong():
+    marked = [
+        (text + "!" * ((label == "animal") == (i % 20 > 1)), label)
+        for i, (text, label) in enumerate(ROWS)
+    ]
+    with pytest.raises(Unfinished, match="--fail-on high") as caught:
+        audit(marked, fail_on="high")
+    run = caught.value.record
+    (shortcut,) = found(run, "shortcut", "high")
+    assert '"!"' in shortcut["summary"]
+    assert shortcut["details"]["auc"] == pytest.approx(0.9, abs=0.06)
+    rows = rows_of(run)
+    assert rows["against_shortcut"].tolist() == [i % 20 <= 1 for i in range(240)]
+    assert not rows["flagged"].any()
+
+
+def test_the_edit_test_shows_when_a_probe_leans_on_the_cue(only):
+    only("surface shortcuts")
+    rows = [
+        (text + "!" * (i % 4 > 1), ["vehicle", "animal"][i % 4 > 1])
+        for i, (text, _) in enumerate(ROWS)
+    ]
+    (shortcut,) = audit(rows)["findings"]
+    assert shortcut["details"]["dense_leans"] and shortcut["details"]["edit_test"]["change"] > 0.8
+
+
+def test_shuffled_labels_give_no_shortcut(only):
+    only("surface shortcuts", "latent shortcuts")
+    labels = random.Random(0).sample([label for _, label in ROWS], len(ROWS))
+    assert not audit([(text + "!" * (i % 2), labels[i]) for i, (text, _) in enumerate(ROWS)])[
+        "findings"
+    ]
+
+
+def test_a_description_tells_the_task_from_an_artefact(only):
+    only("surface shortcuts")
+    rows = [(text, "yes" if text.endswith("dog") else "no") for text, _ in sentences(600)]
+    for description, severity in (
+        ("The text is about dogs.", "low"),
+        ("The writer is angry.", "high"),
+    ):
+        assert (
+            "dog"
+            in found(audit(rows, positive="yes", description=description), "shortcut", severity)[0][
+                "summary"
+            ]
+        )
+
+
+def test_flipped_labels_are_found_explained_and_cleaned_away():
+    wrong = [i % 15 == 0 for i in range(240)]
+    frame = pd.DataFrame(
+        [(t, OTHER[y] if bad else y) for (t, y), bad in zip(ROWS, wrong, strict=True)],
+        columns=["text", "label"],
+    )
+    pd.concat([frame, frame[1:3]]).assign(note="=1").to_csv("data.csv", index=False)
+    before = Path("data.csv").read_bytes()
+    run = audit("data.csv", cleaned=True)
+    rows = rows_of(run)
+    assert rows["row"].tolist() == list(range(242)) and Path("data.csv").read_bytes() == before
+    assert average_precision_score(wrong, rows["label_error_score"][:240]) > 0.95
+    assert run["labels"]["estimated_rate"] == pytest.approx(1 / 15, abs=0.02)
+    worst = run["review"][0]
+    assert worst["suggested"] == ROWS[worst["row"]][1] and "latent" in worst["reason"]
+    assert ROWS[worst["row"]][0].split()[-1] in worst["reason"]
+    kept = [
+        json.loads(line) for line in Path(run["run_dir"], "cleaned.jsonl").read_text().splitlines()
+    ]
+    assert kept == [
+        {"text": t, "label": y, "note": "=1"}
+        for (t, y), bad in zip(ROWS, wrong, strict=True)
+        if not bad
+    ]
+
+
+def test_more_than_two_classes():
+    rows = [(text, "pet" if text.split()[-1] in ANIMALS[:2] else label) for text, label in ROWS]
+    rows[0] = (rows[0][0], "pet")
+    run = audit(rows, positive=None)
+    assert (run["review"][0]["row"], run["review"][0]["suggested"]) == (0, "vehicle")
+
+
+def test_repeats_conflicts_leaks_and_broken_texts(only):
+    only("duplicates", "conflicts", "leakage", "imbalance", "empty or cut-off texts")
+    cut = [(f"{i} {text * 5}"[:150], "animal") for i, (text, _) in enumerate(ROWS[:20])]
+    data = [
+        *ROWS[1::2],
+        *ROWS[:20:2],
+        ROWS[1],
+        (ROWS[3][0], "vehicle"),
+        (" ", "animal"),
+        (ROWS[5][0].upper() + "!", "animal"),
+        *cut,
+    ]
+    run = audit(data, test=[ROWS[1], ROWS[200], ("Something else altogether", "animal")])
+    assert found(run, "duplicates")[0]["details"] == {"rows": 2}
+    assert found(run, "conflicts")[0]["details"] == {"set": "data", "texts": 1, "rows": 2}
+    assert found(run, "leakage", "high")[0]["details"]["exact"] == 1
+    assert all(found(run, kind) for kind in ("near_duplicates", "imbalance", "empty", "cut_off"))
+
+
+def test_known_faults_in_the_benchmark(only):
+    only("conflicts", "leakage", "shifted set")
+    run = interp_probe.audit(tasks="130,90,136")
+    high = {
+        (f["task"].split("_")[0], f["kind"]) for f in run["findings"] if f["severity"] == "high"
+    }
+    assert high == {("130", "leakage"), ("90", "conflicts"), ("90", "shift")}
+
+
+def test_a_failed_check_never_reads_as_a_quiet_one(monkeypatch):
+    monkeypatch.setattr(study, "CHECKS", {"arithmetic": lambda audit: 1 / 0})
+    with pytest.raises(Unfinished, match="arithmetic") as caught:
+        audit(ROWS)
+    page = Path(caught.value.record["run_dir"], "report.html").read_text()
+    assert "Failed: arithmetic" in page and "found nothing" not in page
+
+
+def test_judges_vote_blind_and_an_llm_reads_the_classes(llm):
+    def vote(asked):
+        return {
+            "labels": [
+                "animal" if text.split()[-1] in ANIMALS else "vehicle" for text in asked.numbered
+            ]
+        }
+
+    def propose(asked):
+        return {
+            "calls": [
+                ("submit", {"description": "Done."})
+                if asked.turn
+                else ("test_cue", {"text": "saw", "kind": "phrase"})
+            ]
+        }
+
+    misnamed = {
+        "class_0": {"about": "Boats.", "fits": False},
+        "class_1": {"about": "Cars.", "fits": True},
+    }
+    llm.script |= {"vote": vote, "classes": lambda asked: misnamed}
+    llm.script["agent"] = lambda asked: (
+        propose(asked)
+        if "shortcuts" in asked.system
+        else {"calls": [("submit", {"description": "Same."})]}
+    )
+    rows = [(text, OTHER[label] if i % 15 == 0 else label) for i, (text, label) in enumerate(ROWS)]
+    run = audit(rows, llm=llm.name, judges=llm.name, agent=True)
+    assert (
+        "overturns 16 of" in found(run, "judges")[0]["summary"]
+        and "Boats" in found(run, "class_names")[0]["summary"]
+    )
+    logistic = run["judges"]["probes"][0]
+    assert logistic["voted"] > logistic["original"] and logistic["disputed"] > 0.8
+    assert run["agent"][0]["result"] == {"in_class": 1, "in_others": 1, "new": False}
+
+
+@pytest.mark.parametrize("landmarks", [1000, 30])
+def test_leave_one_out_scores_equal_refitting(monkeypatch, landmarks):
+    monkeypatch.setattr(views, "LANDMARKS", landmarks)
+    monkeypatch.setattr(views, "PENALTIES", (0.5,))
+    rng = np.random.default_rng(0)
+    X, y = views._unit(rng.normal(size=(60, 10)).astype(np.float32)), rng.integers(0, 2, 60)
+    kernel, targets = np.exp(X @ X.T - 1).astype(float), y - y.mean()
+    some = kernel[:, :landmarks]
+    kernel = some @ np.linalg.solve(some[:landmarks], some.T)
+    for row, score in enumerate(views.Smoother(X).held_out(y, 2)[:, 1]):
+        rest = np.arange(60) != row
+        weights = np.linalg.solve(kernel[rest][:, rest] + 0.5 * np.eye(59), targets[rest])
+        assert score == pytest.approx(kernel[row, rest] @ weights, abs=2e-3)
+
+
+def test_the_noise_model_recovers_a_rate_for_each_class():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(0, 2, 6000)
+    y = truth ^ (rng.random(6000) < np.array([0.02, 0.2])[truth])
+    signal = 4 * (truth - 0.5) + rng.normal(size=6000)
+    model = noise.fit(np.stack([-signal, signal], axis=1)[None], y)
+    assert 1 - model.confusion.diagonal() == pytest.approx([0.02, 0.2], abs=0.02)
+
+
+def test_near_groups_agree_with_comparing_every_pair():
+    rng = random.Random(0)
+    texts = [" ".join(str(rng.randrange(999)) for _ in range(40)) for _ in range(200)]
+    copies = [f"{text} tail" for text in texts[:50]]
+    assert near_groups([*texts, *copies, "", "!"]).tolist() == [*range(200), *range(50), 250, 251]

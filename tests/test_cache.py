@@ -1,0 +1,114 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import interp_probe
+from interp_probe.activations import store
+from interp_probe.activations.model import LanguageModel
+from interp_probe.activations.store import Store
+from interp_probe.workbench import Workbench
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The texts that reach a model."""
+    seen, run = [], LanguageModel.run
+
+    def watched(self, texts, *more):
+        seen.extend(texts)
+        return run(self, texts, *more)
+
+    monkeypatch.setattr(LanguageModel, "run", watched)
+    return seen
+
+
+def dense(folder, texts, **options):
+    return Workbench(folder, dtype="float32", **options).dense(texts)
+
+
+def test_each_distinct_text_runs_once_and_an_edit_is_noticed(tiny, ran):
+    before = dense(tiny["gpt2"], ["a", "b", "a"])
+    after = dense(tiny["gpt2"], ["a", "b ", "a"])
+    assert sorted(ran) == ["a", "b", "b "]
+    assert np.array_equal(before[0], after[2]) and not np.array_equal(before[1], after[1])
+
+
+def test_whatever_affects_a_value_is_in_the_key(tiny, ran):
+    for options in (
+        {},
+        {"hook": "blocks.0.hook_resid_post"},
+        {"max_tokens": 4},
+        {"prepend_bos": False},
+    ):
+        dense(tiny["gpt2"], ["one two three four five"], **options)
+    assert len(ran) == 4
+
+
+def test_models_with_like_names_or_new_weights_do_not_collide(tiny):
+    shutil.copytree(tiny["llama"], "org/name")
+    shutil.copytree(tiny["gemma2"], "org_name")
+    llama, gemma = dense("org/name", ["a"]), dense("org_name", ["a"])
+    assert not np.allclose(llama, gemma)
+    shutil.copytree(tiny["gemma2"], "org/name", dirs_exist_ok=True)
+    assert np.array_equal(dense("org/name", ["a"]), gemma)
+
+
+@pytest.mark.parametrize("keep", [None, 0, 0.5, 0.99])
+def test_files_that_are_deleted_or_cut_short_are_recomputed(tiny, empty_cache, keep):
+    expected = dense(tiny["gpt2"], ["a", "b"])
+    for path in [path for path in empty_cache.rglob("*") if path.is_file()]:
+        raw = path.read_bytes()
+        path.unlink() if keep is None else path.write_bytes(raw[: int(keep * len(raw))])
+    assert np.array_equal(dense(tiny["gpt2"], ["a", "b"]), expected)
+    assert interp_probe.cache()["entries"]
+
+
+WRITER = """
+import os, sys, numpy as np
+from interp_probe.activations import store
+store.SHARD_BYTES = 100
+with store.Store(view="test").writer() as add:
+    for i in range(int(sys.argv[1]), int(sys.argv[2])):
+        add(str(i), {"x": np.arange(i % 7 + 1) + i})
+    if sys.argv[3] == "die":
+        os._exit(9)
+"""
+
+
+def test_processes_share_a_store_and_a_killed_one_keeps_its_work():
+    jobs = [("0", "200", "live"), ("100", "300", "die")]
+    for process in [subprocess.Popen([sys.executable, "-c", WRITER, *job]) for job in jobs]:
+        process.wait()
+    texts = [str(i) for i in range(290)]
+    assert Store(view="test").missing(texts) == []
+    for i, row in enumerate(Store(view="test").read(texts, ["x"], list)):
+        assert row == list(range(i, i + i % 7 + 1))
+
+
+def test_a_full_disk_leaves_no_partial_shard(monkeypatch, empty_cache):
+    def full(path, data):
+        path.touch()
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(store.Path, "write_bytes", full)
+    with pytest.raises(OSError), Store(view="test").writer() as add:
+        add("a", {"x": np.ones(3)})
+    assert [path.name for path in empty_cache.rglob("*") if path.is_file()] == ["key.json"]
+
+
+def test_clearing_spares_paid_replies_and_other_files(tiny, empty_cache, cli):
+    dense(tiny["gpt2"], ["a"])
+    for name in ("replies/x/a.json", "thesis/draft.tex"):
+        (empty_cache / name).parent.mkdir(parents=True)
+        (empty_cache / name).write_text("{}")
+    assert "pooled" in cli("cache")
+    assert [entry["what"] for entry in cli("cache", "clear", "--json")["entries"]] == [
+        "paid LLM replies"
+    ]
+    cli("cache", "clear", "--replies")
+    assert [path.name for path in empty_cache.iterdir()] == ["thesis"]

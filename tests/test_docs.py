@@ -1,0 +1,86 @@
+"""Runs what the docs show. Run as a script, it rewrites the command reference."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+import pandas as pd
+import pytest
+
+from interp_probe.cli import main
+from interp_probe.data import benchmark, splits
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These take half an hour or a cluster, or would clear the cache that the tests share.
+PARSED_ONLY = ("--half", "--scheduler", "cache clear")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def reference():
+    commands = {
+        name: click.Context(command, info_name=f"interp-probe {name}")
+        for name, command in main.commands.items()
+    }
+    records = {
+        name: [r for p in c.command.params if (r := p.get_help_record(c))]
+        for name, c in commands.items()
+    }
+    lines = [
+        "# Commands\n",
+        'For completion in bash, add `eval "$(_INTERP_PROBE_COMPLETE=bash_source interp-probe)"` to `~/.bashrc`;',
+        "zsh takes `zsh_source`. `NO_COLOR` and pipes get plain text, with highlights between « and ».\n",
+        "| Command | Job |\n|---|---|",
+    ]
+    for name, context in commands.items():
+        usage = " ".join([name, *context.command.collect_usage_pieces(context)[1:]]).replace(
+            "|", "\\|"
+        )
+        lines.append(f"| `{usage}` | {context.command.help} |")
+    lines.append("\n| Option | Meaning | Commands |\n|---|---|---|")
+    for record in sorted({record for own in records.values() for record in own}):
+        users = [name for name, own in records.items() if record in own]
+        flag, meaning = (part.replace("|", "\\|") for part in record)
+        lines.append(
+            f"| `{flag}` | {meaning} | {'all' if len(users) == len(records) else ', '.join(users)} |"
+        )
+    return "\n".join(lines) + "\n"
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs" / "commands.md").read_text(encoding="utf-8") == reference()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere_and_the_examples_run(page, cli):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")
+    ):
+        assert (page.parent / target).exists()
+        if anchor:
+            headings = re.findall(
+                r"^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE
+            )
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+    train = splits.split(benchmark.load(92)).train
+    reviews = pd.DataFrame({"text": train.texts, "label": train.y})
+    reviews[:200].to_csv("reviews.csv", index=False)
+    reviews[200:210][["text"]].to_csv("new.csv", index=False)
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if line.startswith("interp-probe "):
+            name, *arguments = shlex.split(line, comments=True)[1:]
+            if any(mark in line for mark in PARSED_ONLY):
+                assert main.commands[name].make_context(name, arguments).params
+            else:
+                assert cli(name, *arguments)
+    for code in blocks(page, "python"):
+        exec(code, {})
+
+
+if __name__ == "__main__":
+    (ROOT / "docs" / "commands.md").write_text(reference(), encoding="utf-8")

@@ -1,0 +1,162 @@
+import csv
+import gzip
+import io
+import json
+import random
+import zipfile
+from pathlib import Path
+
+import datasets
+import openpyxl
+import pandas as pd
+import pytest
+
+from interp_probe import InputError
+from interp_probe.config import DataSettings
+from interp_probe.data import tables
+from interp_probe.data.files import load_task, load_texts
+
+ROWS = [
+    ("NA", "ham"),
+    ("null", "spam"),
+    (" padded, with a comma; and more ", "ham"),
+    ('two\nlines and a "quote"', "spam"),
+    ("007", "ham"),
+    ("café 客厅 🙂", "spam"),
+]
+RECORDS = [{"text": text, "label": label} for text, label in ROWS]
+
+
+def delimited(rows, delimiter=",", header=("text", "label")):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([header, *rows])
+    return text.getvalue()
+
+
+def workbook():
+    book, raw = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Notes"])
+    for row in [["My data"], [], ["Text", "Label"], *ROWS]:
+        (book["data"] if "data" in book else book.create_sheet("data")).append(row)
+    book.save(raw)
+    return raw.getvalue()
+
+
+def zipped():
+    with zipfile.ZipFile(raw := io.BytesIO(), "w") as archive:
+        archive.writestr("a.csv", delimited(ROWS))
+    return raw.getvalue()
+
+
+FILES = {
+    "plain.csv": delimited(ROWS).encode(),
+    "mark.csv": delimited(ROWS).encode("utf-8-sig"),
+    "excel.txt": delimited(ROWS, "\t").encode("utf-16"),
+    "semicolons.CSV": ("sep=;\r\n" + delimited(ROWS, ";")).encode(),
+    "title.csv": (
+        "Export of 1 May,\n,\n\n" + delimited(ROWS, header=(" Sentence", "TARGET ")) + ",\n\n"
+    ).encode(),
+    "joined.csv": (delimited(ROWS[:3]) + delimited(ROWS[3:])).encode(),
+    "tabs.tsv": delimited(ROWS, "\t").encode(),
+    "packed.csv.gz": gzip.compress(delimited(ROWS).encode()),
+    "packed.zip": zipped(),
+    "list.json": json.dumps(RECORDS, indent=2).encode(),
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}).encode(),
+    "columns.json": pd.DataFrame(RECORDS).to_json().encode(),
+    "lines.jsonl": "\r\n\r\n".join(map(json.dumps, RECORDS)).encode("utf-8-sig"),
+    "table.parquet": pd.DataFrame(RECORDS).to_parquet(),
+    "book.xlsx": workbook(),
+}
+
+
+def load(source, **options):
+    if isinstance(source, bytes):
+        Path("data.csv").write_bytes(source)
+        source = "data.csv"
+    return load_task(DataSettings(data=source, **options))
+
+
+def pairs(task):
+    return list(zip(task.rows.texts, task.rows.labels, strict=True))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_form_of_file_gives_the_same_rows(name):
+    Path(name).write_bytes(FILES[name])
+    task = load(name)
+    assert pairs(task) == ROWS
+    assert (task.positive, task.negative) == ("spam", "ham")
+
+
+def test_python_objects_and_saved_datasets():
+    dataset = datasets.Dataset.from_list(RECORDS).class_encode_column("label")
+    dataset.save_to_disk("saved")
+    for source in (ROWS, RECORDS, pd.DataFrame(RECORDS), dataset, Path("saved")):
+        assert pairs(load(source)) == ROWS
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_text_survives_a_round_trip(seed):
+    rng = random.Random(seed)
+    rows = [("x" + "".join(rng.choices("ab ,;|\t\"\n\r'é\\", k=12)), str(i % 2)) for i in range(8)]
+    assert pairs(load(delimited(rows, rng.choice(",;\t|")).encode())) == rows
+
+
+def test_unquoted_tsv_keeps_its_quotes():
+    task = load(b'text\tlabel\n"Hi" she said\t1\nsix " nails\t0\n')
+    assert task.rows.texts == ['"Hi" she said', 'six " nails']
+
+
+def test_labels_that_differ_in_case_or_padding_are_one_and_that_is_said():
+    task = load([("a", "Spam"), ("b", "spam "), ("c", "Spam"), ("d", "ham")], positive="SPAM")
+    assert (task.classes, task.positive) == (["Spam", "ham"], "Spam")
+    assert task.notes == ["The label 'spam ' was read as 'Spam'."]
+    assert load([("a", 1.0), ("b", "1"), ("c", 0)]).classes == ["0", "1"]
+
+
+def test_a_legacy_encoding_is_named_not_guessed():
+    raw = "text,label\nok,0\ncafé,1\n".encode("cp1252")
+    with pytest.raises(InputError, match=r"line 3.*--encoding cp1252"):
+        load(raw)
+    assert load(raw, encoding="cp1252").rows.texts[1] == "café"
+
+
+@pytest.mark.parametrize(
+    ("raw", "message"),
+    [
+        (b"", "no rows"),
+        (b"text,label\n", "no rows"),
+        (b"text,label\na,1\nb,\nc,0\nd, \n", r"'label'.*rows: 2, 4"),
+        (b"text,label\na,1\nb,1\n", "Every row"),
+        (b"text,label\na,x\nb,y\nc,z\n", "--positive"),
+        (b"review,stars\na,1\nb,0\n", "--text-column"),
+        (b"text,prompt,label\na,b,1\nc,d,0\n", "choose with --text-column"),
+        (b"text,label\nwell, no,1\nb,0\n", "Row 2.*3 fields"),
+        (b'text,label\n"open,1\nb,0\n', "quote"),
+    ],
+)
+def test_bad_files_name_their_fault(raw, message):
+    with pytest.raises(InputError, match=message):
+        load(raw)
+
+
+def test_test_labels_must_be_those_of_the_training_data():
+    with pytest.raises(InputError, match="'junk'"):
+        load(ROWS, test=[("a", "junk"), ("b", "ham")])
+
+
+def test_input_past_the_limits_is_refused(monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS", 5)
+    with pytest.raises(InputError, match="limit"):
+        load(ROWS)
+    monkeypatch.setattr(tables, "MOST_BYTES", 200)
+    Path("bomb.csv.gz").write_bytes(gzip.compress(b"a" * 10_000))
+    with pytest.raises(InputError, match="limit"):
+        load("bomb.csv.gz")
+
+
+def test_unlabelled_texts_keep_their_order_and_their_blanks():
+    Path("lines.txt").write_text("one, two\nthree\n")
+    Path("column.csv").write_text('text\na\n""\nb\n')
+    assert load_texts("lines.txt") == ["one, two", "three"]
+    assert load_texts("column.csv") == ["a", "", "b"]

@@ -1,0 +1,142 @@
+import random
+import re
+
+import numpy as np
+import pytest
+from conftest import ANIMALS, sentences
+
+import interp_probe
+from interp_probe.activations.trace import make_traces
+from interp_probe.interpret import edits, mining, rules
+from interp_probe.interpret.cues import Cue
+from interp_probe.interpret.evidence import Evidence
+from interp_probe.interpret.examples import window
+from interp_probe.interpret.local import LocalInterpreter
+from interp_probe.interpret.score import Question
+from interp_probe.workbench import Workbench
+
+TEXTS = [text for text, _ in sentences(600)]
+
+
+def evidence_for(fires, texts=TEXTS):
+    """A made-up latent, with words for tokens: `fires(words, i)` is its activation."""
+    rows = []
+    for text in texts:
+        tokens = list(re.finditer(r" ?\w+|[^\w ]", text))
+        words = [token[0].strip() for token in tokens]
+        values = [[float(fires(words, i))] for i in range(len(words))]
+        rows.append((np.array([token.span() for token in tokens]), np.array(values)))
+    return Evidence(0, make_traces(texts, rows)[0], len(texts), seed=0)
+
+
+def detection(evidence):
+    local = LocalInterpreter()
+    question = Question("detect", local.describe([evidence], [[]])[0], evidence.quiz("test"))
+    return question.mark(local.answer([question])[0])["detection"]
+
+
+@pytest.mark.parametrize(
+    ("fires", "said"),
+    [
+        (lambda words, i: words[i] == "harbour", "harbour"),
+        (lambda words, i: words[i - 1] == "in", "june"),
+        (lambda words, i: words[i] in ("dog", "goat"), "goat"),
+    ],
+)
+def test_local_descriptions_recover_a_known_latent(fires, said):
+    evidence = evidence_for(fires)
+    assert said in str(rules.learn(evidence))
+    assert detection(evidence)["value"] == 1
+
+
+def test_a_latent_that_fires_at_random_scores_near_chance():
+    rng = random.Random(0)
+    scores = [detection(evidence_for(lambda *_: rng.random() < 0.02))["value"] for _ in range(8)]
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.08)
+
+
+def test_scoring_examples_were_never_shown_and_decoys_look_real():
+    evidence = evidence_for(lambda words, i: (1 + len(words[i])) * (words[i] in ANIMALS[:4]))
+    shown = {example.text for example in evidence.firing + evidence.silent}
+    used = []
+    for quiz in (evidence.quiz("test"), evidence.quiz("validation")):
+        every = quiz.firing + quiz.random + quiz.hard + quiz.decoys
+        assert len({example.text for example in every} - shown) == len(every)
+        assert all(e.marks for e in quiz.firing) and not any(
+            e.marks for e in quiz.random + quiz.hard
+        )
+        assert {example.marked.count("⟦") for example in quiz.firing + quiz.decoys} == {1}
+        assert len({example.peak for example in quiz.firing}) > 1  # more than the top quantile
+        used.append({example.row for example in every})
+    assert not used[0] & used[1]
+
+
+def test_a_rare_latent_is_described_but_not_scored():
+    evidence = evidence_for(lambda words, i: words[i] == "zebra", [*TEXTS, "A zebra ran"])
+    assert "zebra" in str(rules.learn(evidence)) and evidence.quiz("test") is None
+
+
+def test_highlights_keep_whole_characters_and_skip_bos():
+    text = "A 客厅 and 🙂 then<|endoftext|> more"
+    bench = Workbench(sae="starter")
+    marked = set()
+    for trace in bench.traces([text], bench.latents([text], "max").indices.tolist()):
+        example = window(trace, 0, whole=True)
+        assert example.text == text
+        marked |= {text[start:end].strip() for start, end, _ in example.marks}
+    assert {"客", "厅", "🙂", "more"} <= marked and not any("endoftext" in part for part in marked)
+
+
+def test_explain_gives_cards_for_latents_and_the_dense_direction(animals):
+    run = interp_probe.explain(**animals, dense=True)
+    assert len(run["latents"]) == 4 and run["llm"]["calls"] == 0
+    for card in run["latents"]:
+        assert list(card["views"]) == ["task", "background"] and len(card["promoted"]) == 8
+        assert set(card["scores"]) == {"detection", "hard", "fuzzing", "floor"}
+    assert np.mean([card["score"] for card in run["latents"]]) > 0.8
+    assert run["dense"]["tokens"]["highest"][0]["token"].strip() in ANIMALS
+
+
+def test_survey_judges_each_tasks_best_latent(background):
+    run = interp_probe.survey(tasks="24", corpus=background)
+    (row,) = run["latents"]
+    assert row["verdict"] == "fitting" and row["test_auc"] > 0.7 and "iran" in row["description"]
+
+
+CUES = [
+    Cue("phrase", "as it were"),
+    Cue("start", "[web]"),
+    Cue("end", "!"),
+    Cue("end", " "),
+    Cue("end", "(via app)"),
+]
+
+
+@pytest.mark.parametrize("cue", CUES, ids=str)
+def test_removing_a_cue_undoes_inserting_it(cue):
+    rng = random.Random(0)
+    for text in TEXTS[:50]:
+        inserted = cue.insert(text, rng)
+        assert cue.found(inserted) and not cue.found(text)
+        assert cue.remove(inserted) == text
+
+
+@pytest.mark.parametrize("cue", [*CUES, Cue("case", "all in capitals")], ids=str)
+def test_a_planted_cue_is_mined_once_and_whole(cue):
+    rng = random.Random(0)
+    y = np.array([rng.random() < 0.5 for _ in TEXTS], int)
+    texts = [
+        cue.insert(t, rng) if rng.random() < 0.1 + 0.8 * c else t
+        for t, c in zip(TEXTS, y, strict=True)
+    ]
+    (found,) = mining.mine(texts, y, 0.15)
+    assert found.cue == cue and found.rates == pytest.approx((0.1, 0.9), abs=0.06)
+    assert mining.mine(texts, np.random.default_rng(0).permutation(y), 0.05) == []
+
+
+def test_an_edit_test_tells_the_cue_from_any_edit():
+    edited = edits.make(Cue("phrase", "goat"), TEXTS, 40, seed=0)
+    assert edited.effect(lambda texts: np.array(["goat" in text for text in texts], float))["moved"]
+    assert not edited.effect(lambda texts: np.array([len(text.split()) for text in texts], float))[
+        "moved"
+    ]

@@ -1,0 +1,181 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from interp_probe import evaluate, stats
+from interp_probe.probes import sequence, solvers
+from interp_probe.probes.linear import LogisticProbe, PCAProbe, SparseProbe, rank_latents
+from interp_probe.probes.mlp import MLPProbe
+from interp_probe.probes.neighbours import KNNProbe
+from interp_probe.probes.saving import KINDS, load_probe, save_probe
+from interp_probe.probes.trees import XGBoostProbe
+
+
+def problem(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns)) * rng.uniform(0.5, 5, columns) + rng.normal(size=columns)
+    y = np.arange(rows) % 3 == 0
+    X[:, :3] += 1.5 * y[:, None] * X[:, :3].std(axis=0)
+    return X.astype(np.float32), y.astype(int)
+
+
+def input_for(kind, X):
+    if kind not in ("attention", "concat"):
+        return X
+    texts = np.empty(len(X), object)
+    texts[:] = [np.tile(row, (1 + i % 3, 1)) for i, row in enumerate(X)]
+    return texts
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_probe_is_a_seeded_estimator_that_can_be_saved(kind):
+    X, y = problem(150, 8)
+    X, labels = input_for(kind, X), np.array(["ham", "spam"])[y]
+    probe = KINDS[kind]()
+    assert cross_val_score(probe, X, labels, cv=3, scoring="roc_auc").mean() > 0.75
+    chances = probe.fit(X, y).predict_proba(X)
+    np.testing.assert_array_equal(chances, clone(probe).fit(X, y).predict_proba(X))
+    np.testing.assert_array_equal(probe.predict(X), chances[:, 1] > 0.5)
+    save_probe(probe, Path("probe.safetensors"), {})
+    np.testing.assert_array_equal(
+        load_probe(Path("probe.safetensors"))[0].predict_proba(X), chances
+    )
+
+
+@pytest.mark.parametrize("shape", [(6, 40), (60, 100), (300, 20)])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_l2_path_equals_scikit_learn(shape, seed):
+    X, y = problem(*shape, seed)
+    Cs = [100, 1e-4, 1, 0.01]
+    for C, w, b in zip(Cs, *solvers.ridge_path(X, y, Cs), strict=True):
+        oracle = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-12).fit(
+            X.astype(float), y
+        )
+        np.testing.assert_allclose(X @ w + b, oracle.decision_function(X), atol=0.02, rtol=0.005)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_l1_path_equals_scikit_learn(seed):
+    X, y = problem(200, 30, seed)
+    X = np.maximum(X, 0).astype(float)
+    Cs = [1, 0.1, 0.02]
+    for C, w, b in zip(Cs, *solvers.lasso_path(X, y, Cs), strict=True):
+        oracle = LogisticRegression(C=C, l1_ratio=1, solver="saga", tol=1e-9, max_iter=100_000).fit(
+            X, y
+        )
+        np.testing.assert_allclose(X @ w + b, oracle.decision_function(X), atol=0.02, rtol=0.005)
+        assert abs(np.count_nonzero(w) - np.count_nonzero(oracle.coef_)) <= 1
+
+
+@pytest.mark.parametrize("shape", [(40, 60), (200, 30)])
+def test_pca_and_knn_equal_scikit_learn(shape):
+    (X, y), (new, _) = problem(*shape), problem(30, shape[1], seed=1)
+    pairs = [
+        (PCAProbe(5), [PCA(5, svd_solver="full"), LogisticRegression(tol=1e-8)]),
+        (KNNProbe(7), [KNeighborsClassifier(7)]),
+    ]
+    for ours, steps in pairs:
+        expected = make_pipeline(StandardScaler(), *steps).fit(X, y).predict_proba(new)
+        np.testing.assert_allclose(ours.fit(X, y).predict_proba(new), expected, atol=3e-3)
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+def test_latents_are_ranked_as_the_package_ranks_them(normalise):
+    from sae_probes.run_sae_evals import get_sorted_indices, mean_act_normalization
+
+    X, y = problem(200, 50)
+    X = np.maximum(X - 1, 0)
+    expected = get_sorted_indices(
+        torch.from_numpy(X), y, mean_act_normalization if normalise else None
+    )
+    assert rank_latents(sparse.csr_array(X), y, normalise)[:20].tolist() == expected[:20].tolist()
+
+
+def test_binarised_latents_are_on_or_off():
+    probe = SparseProbe(latents=[0, 1], binarise=1).fit_features(None, None)
+    assert probe.features(np.array([[0.5, 7.0, 3.0]])).tolist() == [[0, 1]]
+
+
+def test_attention_slopes_equal_autograd():
+    rng = np.random.default_rng(0)
+    tokens, theta = rng.normal(size=(5, 4)), rng.normal(size=9)
+    margins, slopes = sequence._attend(tokens, np.array([0]), theta)
+    weights, x = torch.tensor(theta, requires_grad=True), torch.tensor(tokens)
+    expected = (x @ weights[:4]).softmax(0) @ (x @ weights[4:8]) + weights[8]
+    expected.backward()
+    np.testing.assert_allclose(margins, [expected.item()])
+    np.testing.assert_allclose((slopes @ tokens).ravel(), weights.grad[:8])
+
+
+@pytest.mark.parametrize("rows", [3, 9, 40, 300])
+def test_the_paper_protocol_matches_the_package(rows):
+    from sae_probes import utils_training as peer
+
+    X, y = problem(rows + 300, 12)
+    data = (X[:rows], y[:rows], X[rows:], y[rows:])
+    searches = [
+        (LogisticProbe(), lambda: peer.find_best_reg(*data, seed=42), 0.03),
+        (KNNProbe(), lambda: peer.find_best_knn(*data, n_jobs=1), 1e-6),
+        (MLPProbe(draws=1), lambda: peer.find_best_mlp(*data), 0.01),
+    ]
+    if rows > 12:
+        searches += [(PCAProbe(), lambda: peer.find_best_pcareg(*data), 0.005)]
+    if rows > 128:
+        searches += [(XGBoostProbe(), lambda: peer.find_best_xgboost(*data), 0.02)]
+    for probe, search, tolerance in searches:
+        fitted, expected = evaluate.fit(probe, *data[:2], "paper"), search().metrics
+        assert fitted.val_auc == pytest.approx(expected.val_auc, abs=tolerance), probe
+        assert fitted.test(*data[2:]).auc == pytest.approx(expected.test_auc, abs=tolerance), probe
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(200, 5000), (400, 100_000)])
+def test_strict_validation_is_not_fooled_by_noise(rows, columns):
+    found = {"strict": [], "paper": [], "test": []}
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = sparse.random_array((2 * rows, columns), density=0.02, format="csr", rng=rng)
+        y = rng.permutation(2 * rows) % 2
+        for protocol in ("paper", "strict"):
+            fitted = evaluate.fit(SparseProbe(128), X[:rows], y[:rows], protocol)
+            found[protocol].append(fitted.val_auc)
+        found["test"].append(fitted.test(X[rows:], y[rows:]).auc)
+    assert np.mean(found["strict"]) == pytest.approx(0.5, abs=0.05)
+    assert np.mean(found["test"]) == pytest.approx(0.5, abs=0.05)
+    assert np.mean(found["paper"]) > 0.7  # the leak that strict closes
+
+
+def test_two_positives_get_two_folds_and_one_gets_none():
+    X, _ = problem(47, 5)
+    y = (np.arange(47) < 2).astype(int)
+    assert [y[held].sum() for _, held in evaluate.strict_folds(y, 0)] == [1, 1]
+    assert evaluate.fit(LogisticProbe(), X[1:], y[1:]).val_auc is None
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_scores_equal_scikit_learns(seed):
+    rng = np.random.default_rng(seed)
+    y, scores = rng.permutation(50) % 3 // 2, rng.integers(-3, 4, 50).astype(float)
+    tested = evaluate.Tested(y, scores)
+    assert tested.auc == pytest.approx(roc_auc_score(y, scores))
+    assert tested.f1 == pytest.approx(f1_score(y, scores > 0, average="weighted"))
+    assert stats.placements(y, scores)[y == 0].mean() == pytest.approx(tested.auc)
+
+
+def test_paired_intervals_cover_the_truth():
+    rng, y, covered = np.random.default_rng(0), np.arange(200) % 2, []
+    for _ in range(400):
+        shared = y + rng.normal(size=200)
+        gap = stats.paired(y, shared + rng.normal(size=200), shared + rng.normal(size=200))
+        covered.append(gap.low < 0 < gap.high)
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.03)

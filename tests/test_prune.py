@@ -1,0 +1,182 @@
+import random
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import sentences
+from mock_llm import sensible
+
+import interp_probe
+from interp_probe import InputError
+from interp_probe.data import benchmark, splits
+
+
+def reviews(cue):
+    """Film reviews where the cue marks the positives, and others where it marks the negatives."""
+    split, rng = splits.split(benchmark.load(92)), random.Random(0)
+
+    def rows(part, count, favoured):
+        pairs = list(zip(part.texts, part.y.tolist(), strict=True))[:count]
+        return [(cue(t) if (y == favoured) == (rng.random() < 0.95) else t, y) for t, y in pairs]
+
+    description = "The film review is positive."
+    return {
+        "data": rows(split.train, 600, 1),
+        "shifted": rows(split.test, 300, 0),
+        "description": description,
+    }
+
+
+def aucs(run, part="ood_auc"):
+    return {row["name"]: row[part] for row in run["controls"]}
+
+
+def test_the_main_job(cli):
+    run = cli("prune", "--task", "66_living-room", "--json")
+    top = run["latents"][0]
+    assert "living room" in top["description"] and top["id_auc"] >= 0.98 and top["ood_auc"] < 0.7
+    assert top["id"] in run["kept"] and not top["spurious"] and run["interpreter"] == "local"
+    assert [point["k"] for point in run["curve"]] == list(range(1, 9))
+    assert run["curve"][0]["id_auc"] == pytest.approx(top["id_auc"])
+    assert "local interpreter" in cli("report", run["run_dir"])
+    inside, outside = interp_probe.predict(
+        run["run_dir"], data=["We all sat down in the living room", "There is no room"]
+    )["scores"]
+    assert inside > 0.5 > outside
+
+    diagnosis = cli("diagnose", "--task", "66", "--json")
+    languages = diagnosis["latents"][0]["by_language"]
+    assert len(languages) == 15 and max(languages, key=languages.get) == "English"
+    assert "full stop" in diagnosis["verdict"]
+    assert sum(diagnosis["shares"].values()) == pytest.approx(
+        aucs(run, "id_auc")["unpruned"] - aucs(run)["unpruned"]
+    )
+
+
+def test_pruning_finds_and_drops_a_planted_cue(background):
+    options = reviews(lambda text: f"pumpkin {text}") | {"corpus": background, "k": 32}
+    run = interp_probe.prune(**options)
+    (cue,) = run["cues"]
+    shifted = aucs(run)
+    assert cue["text"] == "pumpkin" and len(run["kept"]) >= 16
+    assert shifted["recommended"] > 0.7 > 0.5 > max(shifted["unpruned"], shifted["dense"])
+    assert shifted["recommended"] > shifted["cue_deleted"] - 0.06
+    assert (
+        abs(cue["effects"]["recommended"]["change"])
+        < 0.1
+        < 0.4
+        < cue["effects"]["unpruned"]["change"]
+    )
+    assert (
+        interp_probe.diagnose(**options, translations=[{"text": "a", "translation": "b"}])["cause"]
+        == "spurious"
+    )
+
+    # Nothing may be chosen on the shifted labels.
+    turned = [(text, 1 - y) for text, y in options["shifted"]]
+    assert interp_probe.prune(**options | {"shifted": turned})["kept"] == run["kept"]
+    named = interp_probe.prune(**options | {"description": None}, ignore="pumpkin")
+    assert aucs(named)["recommended"] > 0.7
+
+
+def test_keep_and_drop_overrule(animals):
+    first, second, *_ = (latent["id"] for latent in interp_probe.prune(**animals)["latents"])
+    run = interp_probe.prune(**animals, drop=first, keep=[second, 5])
+    assert first not in run["kept"] and {second, 5} <= set(run["kept"])
+    for options in ({"keep": 1, "drop": 1}, {"keep": 10**6}, {"ignore": "walrus"}):
+        with pytest.raises(InputError):
+            interp_probe.prune(**animals, **options)
+
+
+def test_a_person_can_rank_from_a_file(animals):
+    ids = sorted(latent["id"] for latent in interp_probe.prune(**animals)["latents"])
+    Path("ranks.csv").write_text(
+        "latent\n{}\n{}\n{}  # 2nd thoughts\n{},spurious\n".format(*ids), "utf-16"
+    )
+    run = interp_probe.prune(**animals, ranker="ranks.csv")
+    assert [latent["id"] for latent in run["latents"]] == ids and ids[3] not in run["kept"]
+    Path("ranks.csv").write_text(str(ids[0]))
+    with pytest.raises(InputError, match=str(ids[1])):
+        interp_probe.prune(**animals, ranker="ranks.csv")
+
+
+def diagnose(animals, shifted, **options):
+    table = [
+        {"language": "French", "translation": "chien"},
+        {"text": "a dog", "translation": "un chien"},
+    ]
+    return interp_probe.diagnose(
+        **animals, shifted=shifted, pool="last", translations=table, **options
+    )
+
+
+def test_no_shift_has_no_cause(animals):
+    assert diagnose(animals, sentences(200, seed=1))["cause"] is None
+
+
+def test_a_full_stop_changes_the_task(animals):
+    run = diagnose(
+        animals,
+        [
+            (f"{text}. The invoice was signed, and the committee met again.", label)
+            for text, label in sentences(200, seed=1)
+        ],
+    )
+    assert run["cause"] == "changed_task" and run["ladder"]["reread"] > 0.95
+
+
+def test_right_latents_that_do_not_carry_over(animals):
+    finnish = (
+        ["kuorma-auto", "linja-auto", "juna", "vaunu"],
+        ["koira", "kissa", "hevonen", "lammas"],
+    )
+    run = diagnose(animals, sentences(200, seed=1, things=finnish))
+    assert run["cause"] == "no_transfer" and run["ladder"]["retrained"] > 0.95
+
+
+def test_a_concept_that_the_model_lacks(animals):
+    rng = random.Random(0)
+    words = ["".join(rng.choices("bdgklmprstaeiou", k=7)) for _ in range(4000)]
+    assert (
+        diagnose(animals, sentences(200, seed=1, things=(words[:2000], words[2000:])))["cause"]
+        == "no_concept"
+    )
+
+
+def test_translations_come_from_a_file_or_the_local_model(animals):
+    pd.DataFrame({"Language": ["Welsh"], "Translation": ["ci"]}).to_csv("words.csv", sep=";")
+    options = animals | {"phrase": "dog", "data": animals["data"][:40]}
+    own = interp_probe.diagnose(**options, translations="words.csv")
+    assert list(own["latents"][0]["by_language"]) == ["English", "Welsh"]
+    run = interp_probe.diagnose(**options)
+    assert run["translations"]["source"] == run["stability"]["source"] == "google-t5/t5-small"
+    assert "hund" in run["translations"]["wordings"]["German"]["phrase"].lower()
+
+
+def test_a_translator_that_refuses_is_a_counted_failure(llm, animals):
+    llm.script["translate"] = lambda asked: (
+        {"stop": "refusal"} if "Hindi" in asked.system else sensible(asked)
+    )
+    run = interp_probe.diagnose(**animals, llm=llm.name, phrase="dog")
+    languages = run["latents"][0]["by_language"]
+    assert len(languages) == 14 and "Hindi" not in languages and run["llm"]["failures"] == 1
+
+
+def test_stability_is_high_only_where_the_rewording_keeps_the_meaning(animals):
+    texts = [text for text, _ in animals["data"][:60]]
+    scores = []
+    for reword in (
+        lambda text: f"Yesterday I noticed a {text.split()[-1]}",
+        lambda text: text[::-1],
+    ):
+        pairs = [{"text": text, "translation": reword(text)} for text in texts]
+        scores.append(
+            np.mean(
+                [
+                    row["stability"]
+                    for row in interp_probe.prune(**animals, translations=pairs)["latents"]
+                ]
+            )
+        )
+    assert scores[0] > 0.7 > 0.2 > scores[1]

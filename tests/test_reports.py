@@ -1,0 +1,96 @@
+import csv
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import sentences
+from rich.console import Console
+
+import interp_probe
+from interp_probe.render import layout, terminal
+
+TRAPS = [
+    "<script>document.title='owned'</script><img src=x onerror=\"document.title='owned'\">",
+    "[bold red]loud[/bold red] [/nothing]",
+    "\x1b[2J\x1b]0;owned\x07",
+    "=SUM(A1)",
+]
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    rows = sentences(240)
+    # Both labels on each, so that they are sure to be shown as conflicts or suspects.
+    rows += [(trap, label) for trap in TRAPS for label in ("animal", "vehicle")]
+    rows = [(text, label.replace("animal", "=[b]<i>\x1b[5m")) for text, label in rows]
+    return interp_probe.audit(data=rows, out=tmp_path_factory.mktemp("hostile"))
+
+
+def printed(blocks, **options):
+    console = Console(width=80, **options)
+    with console.capture() as captured:
+        terminal.show(blocks, console)
+    return captured.get()
+
+
+def test_text_stays_text_in_the_terminal(hostile):
+    folder = interp_probe.probe(data=sentences(240), methods="logistic")["run_dir"]
+    shown = printed(layout(interp_probe.predict(folder, data=TRAPS))) + printed(layout(hostile))
+    assert "[bold red]loud[/bold red] [/nothing]" in shown and "=[b]<i>␛[5m" in shown
+    assert "\x1b" not in shown and "\x07" not in shown
+
+
+def test_text_stays_text_in_the_spreadsheet_and_markdown(hostile):
+    with Path(hostile["run_dir"], "rows.csv").open(encoding="utf-8", newline="") as file:
+        cells = [cell for row in csv.reader(file) for cell in row]
+    assert "'=SUM(A1)" in cells and not any(cell.startswith("=") for cell in cells)
+    markdown = Path(hostile["run_dir"], "report.md").read_text()
+    assert "&lt;script&gt;" in markdown and "<script" not in markdown
+
+
+def test_highlights_survive_a_pipe_and_lines_fit(animals):
+    run = interp_probe.prune(**animals)
+    piped, coloured = (
+        printed(layout(run)),
+        printed(layout(run), force_terminal=True, color_system="256"),
+    )
+    assert "«" in piped and "«" not in coloured and "\x1b[" in coloured
+    assert max(map(len, piped.splitlines())) <= 80
+    assert "Conclusion" in run._repr_html_()
+
+
+@pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
+def test_the_page_works_in_a_browser(hostile):
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium") or ""
+    quiet = ["background-networking", "component-update", "sync", "gpu", "quic"]
+    for flag in ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]:
+        options.add_argument(flag)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(
+        options, webdriver.ChromeService(shutil.which("chromedriver"))
+    ) as browser:
+        browser.get(Path(hostile["run_dir"], "report.html").as_uri())
+        assert (
+            browser.title.startswith("Audit")
+            and TRAPS[0] in browser.find_element("tag name", "body").text
+        )
+        assert browser.execute_script(
+            "return [...document.images].every((i) => i.naturalWidth > 0)"
+        )
+        assert not browser.get_log("browser")  # nothing was blocked, and nothing failed to load
+
+        def first_column():
+            return [
+                int(cell.text)
+                for cell in browser.find_elements("css selector", ".sortable td:first-child")
+            ]
+
+        rows = first_column()
+        for expected in (sorted(rows), sorted(rows, reverse=True)):
+            browser.find_element("css selector", ".sortable th button").click()
+            assert first_column() == expected != rows

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from sae_probes import utils_data as peer
+
+from interp_probe import InputError
+from interp_probe.data import benchmark, corpus, regimes, splits
+from interp_probe.data.task import Rows, Task
+
+SOME = ["5_hist_fig_ismale", "41_truthqa_tf", "66_living-room", "131_temp_cat_Typical Time"]
+
+
+def test_every_task_matches_the_package():
+    assert list(benchmark.catalog()) == peer.get_numbered_binary_tags()
+    for name in benchmark.catalog():
+        task, frame = benchmark.load(name), peer.read_numbered_dataset_df(name)
+        assert task.rows.texts == frame["prompt"].tolist()
+        assert task.positive in task.classes and len(task.classes) == 2
+        y, n = peer.get_yvals(name), min(1024, len(frame) - 100)
+        split = splits.split(task, "paper")
+        train, test = peer.get_train_test_indices(y, n, len(y) - n - 1)
+        assert (split.train.rows.tolist(), split.test.rows.tolist()) == (list(train), list(test))
+
+
+def test_the_eight_shifted_sets_use_their_tasks_labels():
+    tasks = [
+        benchmark.load(name) for name, entry in benchmark.catalog().items() if "shift" in entry
+    ]
+    assert len(tasks) == 8
+    assert all(sorted(set(task.shifted.labels)) == task.classes for task in tasks)
+
+
+def test_the_positive_class_is_the_one_that_the_name_promises():
+    rows = benchmark.load(66).binary(benchmark.load(66).rows)
+    ends = np.array([text.lower().endswith("living room") for text in rows.texts])
+    assert ends[rows.y == 1].mean() > 0.95 and ends[rows.y == 0].mean() < 0.01
+
+
+def test_tasks_are_found_by_number_and_near_names_are_offered():
+    assert benchmark.find(66) == benchmark.find("Living-Room") == "66_living-room"
+    with pytest.raises(InputError, match="Did you mean 66_living-room"):
+        benchmark.find("66_livingroom")
+
+
+@pytest.mark.parametrize("name", SOME)
+def test_paper_regimes_draw_the_packages_rows(name):
+    task, y = benchmark.load(name), peer.get_yvals(name)
+    sizes = regimes.levels(task, "scarcity", "paper")
+    assert sizes == [n for n in peer.get_training_sizes() if n <= len(y) - 100]
+    for n in sizes[::4]:
+        expected, _ = peer.get_train_test_indices(y, n, len(y) - n - 1)
+        assert regimes.cut(task, "scarcity", n, "paper", 42).train.rows.tolist() == list(expected)
+    for share in regimes.levels(task, "imbalance", "paper"):
+        train, test = peer.get_train_test_indices(
+            y, *peer.get_classimabalance_num_train(name), share
+        )
+        cut = regimes.cut(task, "imbalance", share, "paper", 42)
+        assert (cut.train.rows.tolist(), cut.test.rows.tolist()) == (list(train), list(test))
+    clean, noisy = splits.split(task, "paper"), regimes.cut(task, "noise", 0.3, "paper", 42)
+    assert (noisy.train.y == peer.corrupt_ytrain(clean.train.y, 0.3)).all()
+    assert (noisy.test.y == clean.test.y).all()
+
+
+@pytest.mark.parametrize("regime", ["standard", "scarcity", "imbalance", "noise", "shift"])
+def test_no_text_straddles_a_strict_split(regime):
+    task = benchmark.load(6)
+    for level in regimes.levels(task, regime, "strict"):
+        cut = regimes.cut(task, regime, level, "strict", 42)
+        assert len(set(cut.train.texts)) == len(cut.train)
+        assert not set(cut.train.texts) & set(cut.test.texts)
+        assert set(cut.train.y) == set(cut.test.y) == {0, 1}
+
+
+def test_the_seed_sets_the_split():
+    first, again, other = (splits.split(benchmark.load(22), seed=s).train.texts for s in (1, 1, 2))
+    assert first == again and set(first) != set(other)
+
+
+def test_a_text_takes_its_commonest_label_and_ties_are_left_out():
+    task = Task("t", None, Rows(list("aaabbc"), list("100101")), "1")
+    part, notes = splits.distinct(task.binary(task.rows))
+    assert dict(zip(part.texts, part.y, strict=True)) == {"a": 0, "c": 1}
+    assert len(notes) == 2
+
+
+def test_the_starters_training_text_holds_no_test_or_shifted_row():
+    texts = set(corpus.training_texts(42))
+    for name in ("6_hist_fig_isamerican", "66_living-room", "161_agnews_0"):
+        task = benchmark.load(name)
+        held = splits.split(task).test.texts + splits.split(task, "paper").test.texts
+        assert not texts & set(held + (task.shifted.texts if task.shifted else []))
+        assert texts & set(task.rows.texts)
