@@ -21,5 +21,6 @@ with mock.serve() as url, tempfile.TemporaryDirectory() as out:
     start = time.perf_counter()
     run = interp_probe.explain(task=66, k=128, llm=mock.name, base_url=url, out=f"{out}/llm")
 print(
-    f"{run['llm']['calls']} calls for {len(run['latents'])} latents in {time.perf_counter() - start:.1f} s"
+    f"{run['llm']['calls']} calls for {len(run['latents'])} latents in "
+    f"{time.perf_counter() - start:.1f} s"
 )

@@ -103,12 +103,13 @@ def flips(tasks):
     print("| Mean |", *(f"{value:.3f} |" for value in table.mean(axis=0)))
     gains = table[:, 1::2] - table[:, ::2]
     print(
-        f"Ours is {table[:, 1::2].mean() / table[:, ::2].mean():.2f}x; its least gain is {gains.min():+.3f}."
+        f"Ours is {table[:, 1::2].mean() / table[:, ::2].mean():.2f}x; its least gain is "
+        f"{gains.min():+.3f}."
     )
 
 
 def disputed_cola(results):
-    """CoLA's rows, and for those that the authors' LLM judges saw, whether they disputed the label."""
+    """CoLA, and for the rows that the authors' LLM judges saw, whether they disputed it."""
     judged = pd.read_csv(results / "investigate" / "87_glue_cola_investigate.csv")
     task = benchmark.load(87)
     y = task.binary(task.rows).y
@@ -125,7 +126,8 @@ def cola(results):
         start = time.perf_counter()
         precision = average_precision_score(disputed, find()[-len(disputed) :])
         print(
-            f"CoLA's {disputed.sum()} disputed rows, {name}: {precision:.3f} in {time.perf_counter() - start:.0f} s"
+            f"CoLA's {disputed.sum()} disputed rows, {name}: {precision:.3f} in "
+            f"{time.perf_counter() - start:.0f} s"
         )
 
 

@@ -160,7 +160,8 @@ def scarcity(task="26_headline_isfrontpage"):
     assert not run["cells"]["resumed"], "Clear the cache first: the sweep took up finished cells."
     own = np.mean([row["mean"] for row in run["summary"] if row["method"] in jobs])
     print(
-        f"Scarcity: sae-probes {theirs:.0f} s (mean AUC {np.mean(aucs):.4f}); ours {ours:.1f} s ({own:.4f}): {theirs / ours:.1f}x"
+        f"Scarcity: sae-probes {theirs:.0f} s (mean AUC {np.mean(aucs):.4f}); ours {ours:.1f} s "
+        f"({own:.4f}): {theirs / ours:.1f}x"
     )
 
 

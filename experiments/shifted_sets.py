@@ -14,7 +14,8 @@ parser.add_argument("--preset")
 preset = parser.parse_args().preset
 
 print(
-    "| Task | Test | Shifted | Pruned, test | Pruned, shifted | Gain | Dense, shifted | Main cause |"
+    "| Task | Test | Shifted | Pruned, test | Pruned, shifted | Gain | Dense, shifted | "
+    "Main cause |"
 )
 for task in (task["name"] for task in interp_probe.tasks()["tasks"] if task["shift"]):
     with tempfile.TemporaryDirectory() as out, hidden():

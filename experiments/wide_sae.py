@@ -36,5 +36,6 @@ def watch():
 threading.Thread(target=watch, daemon=True).start()
 evaluate.fit(SparseProbe(128), sae.encode(rows), (rows[:, 0] > 0).astype(int))
 print(
-    f"Encoded and probed in {time.perf_counter() - start:.0f} s, with {(max(readings) - readings[0]) / 1e6:.0f} MB beyond the weights."
+    f"Encoded and probed in {time.perf_counter() - start:.0f} s, with "
+    f"{(max(readings) - readings[0]) / 1e6:.0f} MB beyond the weights."
 )

@@ -28,7 +28,10 @@ class Run(dict[str, Any]):
         from interp_probe.render import html, layout
 
         # A frame keeps the page's styles away from the notebook's.
-        frame = '<iframe sandbox="allow-scripts" style="width:100%;height:640px;border:0" srcdoc="{}"></iframe>'
+        frame = (
+            '<iframe sandbox="allow-scripts" style="width:100%;height:640px;border:0" '
+            'srcdoc="{}"></iframe>'
+        )
         return frame.format(escape(html.page(layout(self))))
 
 

@@ -1,5 +1,6 @@
 """Run records: versioned JSON, one to a folder."""
 
+import hashlib
 import json
 import os
 import platform
@@ -20,6 +21,13 @@ PACKAGES = ("interp-probe", "torch", "transformers", "sae-lens", "scikit-learn",
 # Settings that may differ when a run is repeated into the same folder.
 INCIDENTAL = {"out", "jobs", "scheduler", "concurrency", "max_cost", "prices", "fail_on"}
 
+SOURCES = ("data", "test", "shifted", "corpus", "translations")
+OUTPUTS = [
+    *("report.html", "report.md", "probe.safetensors", "cfg.json"),
+    *("rows.csv", "scores.csv", "results.csv", "cleaned.jsonl"),
+]
+UNFINISHED = ".unfinished"  # marks outputs that a killed run left as ours to replace
+
 Record = dict[str, Any]
 
 
@@ -32,9 +40,12 @@ def run_folder(command: str, settings: RunSettings) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
         raise InputError(f"{folder} cannot be written to. Choose another --out.")
+    (folder / UNFINISHED).touch()
     try:
         yield folder.resolve()
     finally:
+        if (folder / "run.json").exists() or not any((folder / name).exists() for name in OUTPUTS):
+            (folder / UNFINISHED).unlink(missing_ok=True)
         if made:
             with suppress(OSError):
                 folder.rmdir()
@@ -50,12 +61,13 @@ def header(command: str, settings: Settings, folder: Path | None) -> Record:
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "seed": getattr(settings, "seed", None),
         "settings": plain_settings(settings),
+        "inputs": _inputs(settings),
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
     }
 
 
 def save(command: str, settings: RunSettings, folder: Path, results: Record) -> Record:
-    """Results that hold an `error` make a failed run; those with failed LLM calls, a partial one."""
+    """An `error` in the results makes a failed run; failed LLM calls make a partial one."""
     status = "partial" if results.get("llm", {}).get("failures") else "complete"
     if getattr(settings, "dry_run", False):
         status, results = "estimate", {"llm": results["llm"]}  # the rest came from stand-ins
@@ -86,7 +98,7 @@ def load(folder: Path) -> Record:
 
 def plain_settings(settings: Settings) -> Record:
     plain = {name: _plain(value) for name, value in settings}
-    for name in ("data", "test", "shifted", "corpus", "translations"):
+    for name in SOURCES:
         source = getattr(settings, name, None)
         if source is not None and not isinstance(source, str | os.PathLike):
             plain[name] = f"<{type(source).__name__}>"
@@ -99,6 +111,17 @@ def plain_settings(settings: Settings) -> Record:
 def lasting_settings(settings: Settings) -> Record:
     """Those that affect one task's results, for keying work that a later run may take up."""
     return {k: v for k, v in plain_settings(settings).items() if k not in {*INCIDENTAL, "tasks"}}
+
+
+def _inputs(settings: Settings) -> dict[str, str | None]:
+    """The SHA-256 of each input file; None for an input that is not a file."""
+    hashes: dict[str, str | None] = {}
+    for name in SOURCES:
+        if (source := getattr(settings, name, None)) is not None:
+            hashes[name] = None
+            with suppress(TypeError, OSError), Path(source).expanduser().open("rb") as file:
+                hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
 
 
 def _plain(value: Any) -> Any:
@@ -126,6 +149,11 @@ def _refuse_to_overwrite(folder: Path, command: str, settings: RunSettings) -> N
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
     if not (folder / "run.json").exists():
+        taken = [name for name in OUTPUTS if (folder / name).exists()]
+        if taken and not (folder / UNFINISHED).exists():
+            raise InputError(
+                f"{folder} has a {taken[0]} that a run might replace. Choose a new --out."
+            )
         return
     old = load(folder)
     if old["settings"].get("dry_run"):
@@ -135,6 +163,8 @@ def _refuse_to_overwrite(folder: Path, command: str, settings: RunSettings) -> N
         for name, value in plain_settings(settings).items()
         if name not in INCIDENTAL and old["settings"].get(name, value) != value
     ]
+    inputs = _inputs(settings).items()
+    changed += [f"--{name}" for name, now in inputs if not now or old["inputs"].get(name) != now]
     if old["command"] != command or changed:
         other = f"`{old['command']}`" if old["command"] != command else f"other {changed[0]}"
         raise InputError(f"{folder} holds another run ({other}). Choose a new --out.")

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from interp_probe.activations import hub
 from interp_probe.activations.fit import check_fit
-from interp_probe.activations.pooling import pool_dense, pool_sparse
+from interp_probe.activations.rows import cut_batch, pool_sparse, sparse_rows
 from interp_probe.activations.runner import Runner
 from interp_probe.activations.sae_source import STARTER_MODEL, SaeSource
 from interp_probe.activations.sample import SAMPLE_TEXTS
@@ -24,7 +24,6 @@ from interp_probe.storage import remember
 if TYPE_CHECKING:
     from interp_probe.activations.sae import Sae
 
-SEQUENCE_TOKENS = 256  # multi-token probes read this many, from the end
 PROMOTED_TOKENS = 8
 ENCODE_ROWS = 4096
 
@@ -245,41 +244,24 @@ class Workbench:
             for batch in model.run(texts, advance):
                 offsets = [text.offsets for text in batch.encoded]
                 for (hook, view), add in writers.items():
-                    rows = self._rows(view, batch.activations[hook].cpu().numpy(), offsets)
+                    rows = cut_batch(
+                        view, batch.activations[hook].cpu().numpy(), offsets, self._encode
+                    )
                     for number, row in zip(batch.rows, rows, strict=True):
                         if texts[number] in lacking[hook, view]:
                             add(texts[number], row)
 
-    def _rows(self, view: str, activations: np.ndarray, offsets: list[np.ndarray]) -> list[Row]:
-        """Cut a batch's tokens into one stored row for each text."""
-        bounds = np.cumsum([0, *map(len, offsets)]).tolist()
-        spans = list(zip(bounds, bounds[1:], offsets, strict=False))
-        if view == "pooled":
-            return [pool_dense(activations[start:end]) for start, end, _ in spans]
-        if view == "sequence":
-            last = slice(-SEQUENCE_TOKENS, None)
-            return [{"offsets": at[last], "values": activations[a:b][last]} for a, b, at in spans]
-        codes = self._source.sae.encode(self._for_sae(activations))
-        return [{"offsets": at} | _sparse_rows(codes, start, end) for start, end, at in spans]
+    def _encode(self, activations: np.ndarray) -> sparse.csr_array:
+        return self._source.sae.encode(self._for_sae(activations))
 
     def _pooled_latents(self, texts: list[str], pool: str) -> list[Row]:
         if pool != "last":
             names = ["counts", "ids", "values"]
             return self._store("latents").read(texts, names, lambda *row: pool_sparse(pool, *row))
         last = self.dense(texts)
-        codes = self._source.sae.encode(self._for_sae(last))
+        codes = self._encode(last)
         # A text with no tokens has no latents, whatever the SAE makes of zeros.
-        return [_sparse_rows(codes, i, i + int(row.any())) for i, row in enumerate(last)]
-
-
-def _sparse_rows(codes: sparse.csr_array, start: int, end: int) -> Row:
-    starts = codes.indptr[start : end + 1]
-    own = slice(starts[0], starts[-1])
-    return {
-        "counts": np.diff(starts).astype(np.int32),
-        "ids": codes.indices[own].astype(np.int32),
-        "values": codes.data[own],
-    }
+        return [sparse_rows(codes, i, i + int(row.any())) for i, row in enumerate(last)]
 
 
 def open_benches(settings: FeatureSettings) -> list[Workbench]:

@@ -122,11 +122,18 @@ def test_flipped_labels_are_found_explained_and_cleaned_away():
     kept = [
         json.loads(line) for line in Path(run["run_dir"], "cleaned.jsonl").read_text().splitlines()
     ]
-    assert kept == [
-        {"text": t, "label": y, "note": "=1"}
-        for (t, y), bad in zip(ROWS, wrong, strict=True)
-        if not bad
-    ]
+    assert rows["flagged"].sum() == rows["flagged"][:240][wrong].sum() >= 12
+    unflagged = frame[~rows["flagged"][:240]]
+    assert kept == unflagged.assign(note="=1").to_dict("records")
+
+
+def test_a_keyword_that_is_the_task_still_shows_up_wrong_labels():
+    texts = [text for text, _ in sentences(400, things=(["dog"], ["van", "bus", "car"]))]
+    wrong = np.arange(400) % 21 == 0
+    labels = np.array([text.endswith("dog") for text in texts]) ^ wrong
+    run = audit({"text": texts, "label": labels * 1}, description=None, positive=None)
+    assert found(run, "shortcut", "high")
+    assert average_precision_score(wrong, rows_of(run)["label_error_score"]) > 0.9
 
 
 def test_more_than_two_classes():

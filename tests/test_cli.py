@@ -109,7 +109,14 @@ def test_a_folder_takes_the_same_run_again_but_no_other(cli):
         "probe", *SMALL, "--seed", "1", "--out", "run", code=2
     )
     assert "another run" in cli("predict", "run", "--data", "data.csv", "--out", "run", code=2)
+    Path("data.csv").write_text(Path("data.csv").read_text().replace("dog", "fox"))
+    assert "another run (other --data)" in cli("probe", *SMALL, "--out", "run", code=2)
     assert Path("run/run.json").read_bytes() == before
+
+
+def test_an_input_is_never_overwritten_by_an_output(cli):
+    Path("data.csv").rename("rows.csv")
+    assert "rows.csv" in cli("audit", "--data", "rows.csv", "--out", ".", code=2)
 
 
 def test_a_record_from_a_newer_format_is_refused(cli):

@@ -32,8 +32,10 @@ def reference():
     }
     lines = [
         "# Commands\n",
-        'For completion in bash, add `eval "$(_INTERP_PROBE_COMPLETE=bash_source interp-probe)"` to `~/.bashrc`;',
-        "zsh takes `zsh_source`. `NO_COLOR` and pipes get plain text, with highlights between « and ».\n",
+        'For completion in bash, add `eval "$(_INTERP_PROBE_COMPLETE=bash_source interp-probe)"` '
+        "to `~/.bashrc`;",
+        "zsh takes `zsh_source`. `NO_COLOR` and pipes get plain text, with highlights between « "
+        "and ».\n",
         "| Command | Job |\n|---|---|",
     ]
     for name, context in commands.items():
@@ -46,7 +48,8 @@ def reference():
         users = [name for name, own in records.items() if record in own]
         flag, meaning = (part.replace("|", "\\|") for part in record)
         lines.append(
-            f"| `{flag}` | {meaning} | {'all' if len(users) == len(records) else ', '.join(users)} |"
+            f"| `{flag}` | {meaning} | "
+            f"{'all' if len(users) == len(records) else ', '.join(users)} |"
         )
     return "\n".join(lines) + "\n"
 

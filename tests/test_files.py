@@ -102,6 +102,13 @@ def test_any_text_survives_a_round_trip(seed):
     assert pairs(load(delimited(rows, rng.choice(",;\t|")).encode())) == rows
 
 
+def test_a_space_after_every_delimiter_is_layout():
+    assert pairs(load(b'id, text, label\n1, "a, b", 1.00E+00\n2, c, 0\n')) == [
+        ("a, b", "1"),
+        ("c", "0"),
+    ]
+
+
 def test_unquoted_tsv_keeps_its_quotes():
     task = load(b'text\tlabel\n"Hi" she said\t1\nsix " nails\t0\n')
     assert task.rows.texts == ['"Hi" she said', 'six " nails']
@@ -127,6 +134,8 @@ def test_a_legacy_encoding_is_named_not_guessed():
         (b"", "no rows"),
         (b"text,label\n", "no rows"),
         (b"text,label\na,1\nb,\nc,0\nd, \n", r"'label'.*rows: 2, 4"),
+        (b"text,label\na,1\nb,#N/A\nc,0\nd,NaN\n", "rows: 2, 4"),
+        (b"text,label\n,1\n,0\n", "Every text"),
         (b"text,label\na,1\nb,1\n", "Every row"),
         (b"text,label\na,x\nb,y\nc,z\n", "--positive"),
         (b"review,stars\na,1\nb,0\n", "--text-column"),

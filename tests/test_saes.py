@@ -16,7 +16,7 @@ from transformer_lens import HookedTransformer
 
 import interp_probe
 from interp_probe import InputError
-from interp_probe.activations import fit, pooling, sae, training
+from interp_probe.activations import fit, rows, sae, training
 from interp_probe.activations.sae_source import STARTER
 from interp_probe.activations.sample import SAMPLE_TEXTS
 from interp_probe.config import PRESETS
@@ -208,7 +208,7 @@ def test_sparse_pooling_equals_dense_pooling(seed):
     rng = np.random.default_rng(seed)
     dense = (rng.normal(size=(3, 20)) * (rng.random((3, 20)) < 0.7)).astype(np.float32)
     for pool in ("mean", "max"):
-        row = pooling.pool_sparse(pool, (dense != 0).sum(1), dense.nonzero()[1], dense[dense != 0])
+        row = rows.pool_sparse(pool, (dense != 0).sum(1), dense.nonzero()[1], dense[dense != 0])
         np.testing.assert_allclose(
             np.bincount(row["ids"], row["values"], 20), getattr(dense, pool)(0), atol=1e-6
         )

@@ -1,7 +1,8 @@
 """Plain, varied text, for checks that must not depend on the user's data."""
 
 SAMPLE_TEXTS = [
-    "The ferry left the harbour at dawn, and by noon the passengers could see the northern islands.",
+    "The ferry left the harbour at dawn, and by noon the passengers could see the northern "
+    "islands.",
     "Patients who took the drug for twelve weeks had lower blood pressure than the control group.",
     "Shares fell 4.2% on Tuesday after the company said that it would close two of its factories.",
     "I honestly thought the film was too long, but my sister loved every minute of it!",

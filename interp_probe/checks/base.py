@@ -77,8 +77,10 @@ class Audit:
 
     @cached_property
     def independent(self) -> np.ndarray:
-        """Distinct texts that are fit to test a cue on: one of each group, with a settled label."""
-        return np.flatnonzero(self.settled & (self.groups == np.arange(len(self.texts))))
+        """The texts that are fit to test a cue on: one for each group and settled label."""
+        settled = np.flatnonzero(self.settled)
+        kinds = self.groups[settled] * len(self.classes) + self.y[settled]
+        return np.sort(settled[np.unique(kinds, return_index=True)[1]])
 
     def example(self, text: int, spans: Sequence[tuple[int, int]] = ()) -> dict[str, Any]:
         """A distinct text for a report, cut down around its first span."""

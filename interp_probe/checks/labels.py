@@ -9,18 +9,21 @@ from interp_probe.checks import noise, reasons, self_check
 from interp_probe.checks.base import EXAMPLES, Audit, Finding, Skip, by_share
 from interp_probe.checks.views import Smoother, views
 from interp_probe.interpret.cues import without
+from interp_probe.interpret.mining import Mined
 from interp_probe.progress import track
 
 LEAST_TEXTS = 10
 REVIEW_ROWS = 200
 WEAK_AUC = 0.7
+STRONG_GAP = 0.5
+MOST_UPHELD = 0.5
 
 
 def label_errors(audit: Audit) -> list[Finding]:
     if len(audit.texts) < LEAST_TEXTS:
         raise Skip(f"it needs {LEAST_TEXTS} distinct texts")
     # With the shortcuts left in, every row that goes against one would look mislabelled.
-    texts = [without(text, [mined.cue for _, mined in audit.artefacts]) for text in audit.texts]
+    texts = [without(text, [mined.cue for _, mined in _strong(audit)]) for text in audit.texts]
     labellings = [audit.y]
     if audit.settings.self_check:
         labellings.append(self_check.flip(audit))
@@ -71,7 +74,10 @@ def label_errors(audit: Audit) -> list[Finding]:
     audit.extras["labels"] = details | {"histogram": np.histogram(scores, 10, (0, 1))[0].tolist()}
     if not flagged.any():
         return []
-    summary = f"{flagged.sum():,} rows are more likely mislabelled than not; about {scores.mean():.1%} of all labels may be wrong."
+    summary = (
+        f"{flagged.sum():,} rows are more likely mislabelled than not; about {scores.mean():.1%} "
+        "of all labels may be wrong."
+    )
     if auc < WEAK_AUC:
         summary += f" The labels are hard to predict (AUC {auc:.2f}), so both figures are rough."
     if against.any():
@@ -100,7 +106,38 @@ def fit_models(
             smoother = Smoother(view)
             for table, y in zip(tables, labellings, strict=True):
                 table.append(smoother.held_out(y, len(audit.classes)))
-    return [noise.fit(np.array(table), y) for table, y in zip(tables, labellings, strict=True)]
+    models = []
+    for table, y in zip(tables, labellings, strict=True):
+        model = noise.fit(np.array(table), y)
+        cues = [
+            view
+            for cue in audit.artefacts
+            if (view := _if_sound(audit, *cue, y, model)) is not None
+        ]
+        models.append(noise.fit(np.array(table + cues), y) if cues else model)
+    return models
+
+
+def _strong(audit: Audit) -> list[tuple[int, Mined]]:
+    """The shortcuts that could outvote the rest of a text."""
+    return [(target, mined) for target, mined in audit.artefacts if mined.gap >= STRONG_GAP]
+
+
+def _if_sound(
+    audit: Audit, target: int, mined: Mined, y: np.ndarray, model: noise.NoiseModel
+) -> np.ndarray | None:
+    """A cue as one more view, unless the rest of the text sides with the labels that go against it.
+
+    That tells a shortcut, whose exceptions are right, from a keyword, whose exceptions are errors.
+    """
+    has = np.array([mined.cue.found(text) for text in audit.texts])
+    against = _against(mined, has, y == target)
+    upheld = (model.belief[:, target] > np.mean(y == target)) == (y == target)
+    if against.any() and upheld[against].mean() > MOST_UPHELD:
+        return None
+    view = np.zeros_like(model.belief)
+    view[:, target] = (has - has.mean()) * np.sign(mined.auc - 0.5)
+    return view
 
 
 def _evidence(audit: Audit, model: noise.NoiseModel) -> np.ndarray:
@@ -118,11 +155,14 @@ def _evidence(audit: Audit, model: noise.NoiseModel) -> np.ndarray:
 
 
 def _against_shortcuts(audit: Audit) -> np.ndarray:
-    """Rows that show a shortcut's cue, or lack it, as is rare for their class and usual elsewhere."""
     against = np.zeros(len(audit.row_labels), bool)
     for target, mined in audit.artefacts:
         has = np.array([mined.cue.found(text) for text in audit.texts])[audit.row_texts]
-        side = (audit.row_labels == target).astype(int)
-        own, other = np.array(mined.rates)[side], np.array(mined.rates)[1 - side]
-        against |= np.where(has, own < other / 2, 1 - own < (1 - other) / 2)
+        against |= _against(mined, has, audit.row_labels == target)
     return against
+
+
+def _against(mined: Mined, has: np.ndarray, in_class: np.ndarray) -> np.ndarray:
+    """Rows that show a cue, or lack it, as is rare for their class and usual in the other."""
+    own, other = np.array(mined.rates)[in_class * 1], np.array(mined.rates)[1 - in_class]
+    return np.where(has, own < other / 2, 1 - own < (1 - other) / 2)

@@ -111,7 +111,8 @@ def _finding(side: Contrast, reading: Reading, auc: float, judgement: Judgement)
     return Finding(
         "shortcut",
         severity,
-        f"Latent {latent} fires in {rates_in_words(side, rates)} (AUC {auc:.2f} alone). {said} {NATURE[nature]}",
+        f"Latent {latent} fires in {rates_in_words(side, rates)} (AUC {auc:.2f} alone). {said} "
+        f"{NATURE[nature]}",
         ADVICE[nature]
         if nature == "task"
         else f"Look closer with `interp-probe explain --latent {latent}`.",

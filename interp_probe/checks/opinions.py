@@ -50,7 +50,8 @@ def class_names(audit: Audit) -> list[Finding]:
         Finding(
             "class_names",
             "medium",
-            f'The class "{classes[key]["name"]}" may not be what it is said to be. {client.name} reads it as: {reading.about}',
+            f'The class "{classes[key]["name"]}" may not be what it is said to be. {client.name} '
+            f"reads it as: {reading.about}",
             "Read some of its rows, then mend the name, the description or the data.",
             [audit.example(i) for i in np.flatnonzero(audit.y == code)[:EXAMPLES]],
         )
@@ -84,7 +85,8 @@ def judges(audit: Audit) -> list[Finding]:
     if not overturned and not disputed:
         return []
     summary = (
-        f"The judges' majority (model-labelled) overturns {len(overturned)} of {len(review)} suspect "
+        f"The judges' majority (model-labelled) overturns {len(overturned)} of {len(review)} "
+        "suspect "
         f"labels, and {len(disputed)} of {len(sample)} chosen at random."
     )
     severity = by_share(len(disputed) / max(len(sample), 1), 0.15, 0.05)

@@ -35,7 +35,7 @@ def propose(side: Contrast, known: Sequence[Cue], least_gap: float) -> list[Mine
             "in_class": round(mined.rates[1], 3),
             "in_others": round(mined.rates[0], 3),
         }
-        if mining.measure(cue, rest, rows.y).gap >= least_gap:
+        if min(mined.gap, mining.measure(cue, rest, rows.y).gap) >= least_gap:
             new[cue] = mined
             edited = edits.make(cue, rows.texts, EDIT_ROWS, audit.settings.seed)
             result["probe_leans_on_it"] = side.edit_test(edited)["dense_leans"]

@@ -25,7 +25,8 @@ def duplicates(audit: Audit) -> list[Finding]:
             Finding(
                 "duplicates",
                 by_share(repeats / rows, 0.3, 0.05),
-                f"{repeats:,} of {rows:,} rows ({repeats / rows:.1%}) repeat an earlier row's text.",
+                f"{repeats:,} of {rows:,} rows ({repeats / rows:.1%}) repeat an earlier "
+                "row's text.",
                 "Remove repeats before splitting, or a model is tested on what it was trained on.",
                 [audit.example(text) for text in commonest if audit.votes[text].sum() > 1],
                 {"rows": repeats},
@@ -37,7 +38,8 @@ def duplicates(audit: Audit) -> list[Finding]:
             Finding(
                 "near_duplicates",
                 by_share(len(near) / len(audit.texts), 0.5, 0.05),
-                f"{len(near):,} of {len(audit.texts):,} distinct texts are nearly the same as another.",
+                f"{len(near):,} of {len(audit.texts):,} distinct texts are nearly the same as "
+                "another.",
                 "Keep each group on one side of any split: rows.csv names the groups.",
                 [audit.example(text) for i in near[:2] for text in (audit.groups[i], i)],
                 {"texts": len(near)},
@@ -67,7 +69,8 @@ def conflicts(audit: Audit) -> list[Finding]:
                 Finding(
                     "conflicts",
                     by_share(share, 0.05, 0.002),
-                    f"{len(texts):,} {name}texts carry more than one label, in {sum(clashing):,} rows ({share:.1%}).",
+                    f"{len(texts):,} {name}texts carry more than one label, in {sum(clashing):,} "
+                    f"rows ({share:.1%}).",
                     "Settle each text's label, or check whether part of the input was lost.",
                     [
                         {
@@ -107,7 +110,8 @@ def leakage(audit: Audit) -> list[Finding]:
         Finding(
             "leakage",
             by_share(float(leaked.mean()), 0.1, 0.01),
-            f"{exact.sum():,} of {len(test):,} {where} ({exact.mean():.1%}) are also training rows{near}.",
+            f"{exact.sum():,} of {len(test):,} {where} ({exact.mean():.1%}) are also training "
+            f"rows{near}.",
             "Take them out of one side: a model can answer them from memory.",
             [
                 {"row": numbers[i], "label": labels[i], **excerpt(test[i])}

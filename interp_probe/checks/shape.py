@@ -18,7 +18,10 @@ def imbalance(audit: Audit) -> list[Finding]:
     ):
         if (ratio := sizes.max() / sizes.min()) >= UNEVEN:
             large, small = audit.classes[sizes.argmax()], audit.classes[sizes.argmin()]
-            summary = f'"{large}" has {sizes.max():,.0f} {unit} and "{small}" has {sizes.min():,.0f}: {ratio:.0f} to 1.'
+            summary = (
+                f'"{large}" has {sizes.max():,.0f} {unit} and "{small}" has {sizes.min():,.0f}: '
+                f"{ratio:.0f} to 1."
+            )
             advice = "Judge models by AUC or balanced accuracy, and stratify any split."
             return [Finding("imbalance", by_share(ratio, 50, 8), summary, advice)]
     return []
@@ -46,7 +49,8 @@ def broken_texts(audit: Audit) -> list[Finding]:
             Finding(
                 "cut_off",
                 by_share(len(piled) / len(lengths), 0.5, 0.02),
-                f"{len(piled):,} texts stop at {longest:,} characters, and none is longer: they were probably cut off.",
+                f"{len(piled):,} texts stop at {longest:,} characters, and none is longer: they "
+                "were probably cut off.",
                 "Use the whole texts if you can, above all for a model that reads the last token.",
                 [audit.example(i, [(lengths[i] - 12, lengths[i])]) for i in piled[:EXAMPLES]],
             )

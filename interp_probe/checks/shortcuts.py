@@ -14,14 +14,19 @@ from interp_probe.interpret.mining import Mined
 
 LEAST_GAP = 0.15
 LEAST_LENGTH_AUC = 0.62
+LEAST_LENGTH_RATIO = 1.1
 MOST_CUES = 8
 ADVICE = {
-    "artefact": "Remove it, or even it out across the classes. `prune --ignore` fits a probe without it.",
+    "artefact": (
+        "Remove it, or even it out across the classes. `prune --ignore` fits a probe without it."
+    ),
+    "unexplained": "If it is no part of the task, remove it or even it out across the classes.",
     "task": "Keep it if it is what you mean the label to measure.",
     "unknown": "Decide whether it belongs to the task. With --description the audit judges that.",
 }
 NATURE = {
     "artefact": "It looks like an artefact.",
+    "unexplained": "Nothing in the description accounts for it.",
     "task": "It may be the task itself.",
     "unknown": "It may be an artefact, or the task itself.",
 }
@@ -68,7 +73,9 @@ def judge(audit: Audit, signals: Sequence[tuple[Contrast, Signal]]) -> list[Judg
 
 def nature_of(side: Contrast, judgement: Judgement, is_formatting: bool) -> str:
     if side.audit.task.description or is_formatting:
-        return "artefact" if judgement.spurious else "task"
+        # The local interpreter only compares words, which is too little to call one an artefact.
+        sure = is_formatting or side.audit.reader.voices.main_client
+        return "task" if not judgement.spurious else "artefact" if sure else "unexplained"
     # Class names alone can vouch for a word, but say too little to condemn one.
     return "task" if side.description and not judgement.spurious else "unknown"
 
@@ -81,10 +88,10 @@ def _finding(side: Contrast, mined: Mined, judgement: Judgement) -> Finding:
     cue, rows = mined.cue, side.confirm
     nature = nature_of(side, judgement, cue.is_formatting)
     severity: Severity = "low"
-    if nature != "task":  # a word is given more benefit of the doubt than a mark
-        severity = by_share(
-            mined.gap, 0.3 if cue.is_formatting else 0.45, 0.2 if cue.is_formatting else 0.3
-        )
+    if nature != "task":
+        # Words, and the marks inside any prose, get more benefit of the doubt than the rest.
+        in_prose = not cue.is_formatting or (cue.kind == "phrase" and cue.text in ",.'-")
+        severity = by_share(mined.gap, 0.45, 0.3) if in_prose else by_share(mined.gap, 0.3, 0.2)
     auc = max(mined.auc, 1 - mined.auc)
     name = str(cue)
     having = [i for i, text in zip(rows.rows, rows.texts, strict=True) if cue.found(text)][
@@ -93,7 +100,8 @@ def _finding(side: Contrast, mined: Mined, judgement: Judgement) -> Finding:
     return Finding(
         "shortcut",
         severity,
-        f"{name[0].upper()}{name[1:]} marks {rates_in_words(side, mined.rates)} (AUC {auc:.2f} alone). {NATURE[nature]}",
+        f"{name[0].upper()}{name[1:]} marks {rates_in_words(side, mined.rates)} (AUC {auc:.2f} "
+        f"alone). {NATURE[nature]}",
         ADVICE[nature],
         [side.audit.example(i, cue.spans(side.audit.texts[i])) for i in having],
         {"cue": cue.to_record(), "class": side.name, "rates": mined.rates, "auc": auc}
@@ -112,6 +120,8 @@ def _length(side: Contrast, tried: int) -> Finding | None:
     if auc < LEAST_LENGTH_AUC or not side.confirms(y, sign * lengths, tried):
         return None
     medians = [float(np.median(lengths[y == label])) for label in (0, 1)]
+    if max(medians) < LEAST_LENGTH_RATIO * min(medians):
+        return None
     rates = [float(np.mean(lengths[y == label] > np.median(lengths))) for label in (0, 1)]
     # The edit doubles a text's length by giving back its first half; the control swaps the halves.
     texts = side.confirm.texts[:EDIT_ROWS]
@@ -120,11 +130,12 @@ def _length(side: Contrast, tried: int) -> Finding | None:
     return Finding(
         "shortcut",
         by_share(auc, 0.85, 0.7),
-        f'Length tells the classes apart (AUC {auc:.2f} alone): the median is {medians[1]:,.0f} characters for "{side.name}" rows and {medians[0]:,.0f} for {side.rest} rows.',
+        f"Length tells the classes apart (AUC {auc:.2f} alone): the median is {medians[1]:,.0f} "
+        f'characters for "{side.name}" rows and {medians[0]:,.0f} for {side.rest} rows.',
         "Unless length is the task, match the classes' lengths.",
         [side.audit.example(side.confirm.rows[np.argmax(y == label)]) for label in (1, 0)],
         {
-            "cue": {"kind": "length", "name": "length"},
+            "cue": {"kind": "length", "name": "more than the median length"},
             "class": side.name,
             "rates": rates,
             "auc": auc,

@@ -1,6 +1,7 @@
 """Groups texts that are nearly the same, in time that grows with their number."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer
@@ -16,8 +17,7 @@ def near_groups(texts: Sequence[str]) -> np.ndarray:
     shingles = HashingVectorizer(
         token_pattern=r"\w+", ngram_range=(1, 2), n_features=2**30, binary=True, norm=None
     ).transform(text[:MOST_CHARACTERS] for text in texts)
-    sizes = np.diff(shingles.indptr)
-    worded = np.flatnonzero(sizes)
+    worded = np.flatnonzero(np.diff(shingles.indptr))
     group = np.arange(len(texts))
     if not len(worded):
         return group
@@ -29,9 +29,16 @@ def near_groups(texts: Sequence[str]) -> np.ndarray:
         _, first, bucket = np.unique(signature, return_index=True, return_inverse=True)
         later = first[bucket] != np.arange(len(worded))
         rows, others = worded[later], worded[first[bucket]][later]
-        shared = np.asarray(shingles[rows].multiply(shingles[others]).sum(axis=1)).ravel()
-        close = shared >= LEAST_OVERLAP * (sizes[rows] + sizes[others] - shared)
+        close = _are_close(shingles, rows, others)
         group[rows[close]] = np.minimum(group[rows[close]], others[close])
     while (group != group[group]).any():
         group = group[group]
-    return group
+    # Small steps can chain unlike texts together, as in data made from a template.
+    every = np.arange(len(texts))
+    return np.where(_are_close(shingles, every, group), group, every)
+
+
+def _are_close(shingles: Any, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    sizes = np.diff(shingles.indptr)
+    shared = np.asarray(shingles[rows].multiply(shingles[others]).sum(axis=1)).ravel()
+    return np.asarray(shared >= LEAST_OVERLAP * (sizes[rows] + sizes[others] - shared))

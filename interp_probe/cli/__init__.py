@@ -1,5 +1,6 @@
 """The command line. Each command calls the API function of its name, and shows the record."""
 
+import io
 import json
 import os
 import sys
@@ -21,6 +22,8 @@ def main() -> None:
 
     Start with: interp-probe prune --task 66_living-room
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show every text
+        sys.stdout.reconfigure(errors="replace")
 
 
 def _add(name: str) -> None:

@@ -12,7 +12,7 @@ METAVARS: dict[Any, str] = {int: "N", float: "X"}
 
 
 def parameter(name: str, field: FieldInfo, positional: bool) -> click.Parameter:
-    """Values stay as typed, and None if not given: the settings check them and hold the defaults."""
+    """Values stay as typed, or None: the settings check them, and hold the defaults."""
     kinds = [field.annotation, *get_args(field.annotation)]
     choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
     several = get_origin(field.annotation) is Sequence

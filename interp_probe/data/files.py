@@ -14,6 +14,8 @@ from interp_probe.errors import InputError, suggest
 
 TEXT_NAMES = ("text", "prompt", "sentence")
 LABEL_NAMES = ("label", "target", "labels")
+NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+NO_VALUE = re.compile(r"nan|n/?a|null|none|-+|\?|#.+")
 MOST_CLASSES = 100
 MOST_CHARACTERS = 1_000_000
 
@@ -90,33 +92,45 @@ class Spellings:
     def tidy(self, labels: list[str]) -> list[str]:
         tidied = {}
         for label, _ in Counter(labels).most_common():
-            plain = re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", label.strip())
-            tidied[label] = self.known.setdefault(_fold(label), plain)
+            tidied[label] = self.known.setdefault(_fold(label), _plain(label))
             if tidied[label] != label:
                 self.notes.append(f"The label {label!r} was read as {tidied[label]!r}.")
         return [tidied[label] for label in labels]
 
 
+def _plain(label: str) -> str:
+    """Without padding, and with a whole number as an integer, however a spreadsheet wrote it."""
+    label = label.strip()
+    if re.fullmatch(r"[+-]?\d+([.,]0+([eE]\+?0+)?|[eE]\+00)|[０-９]+", label):
+        return str(int(re.split("[.,eE]", label)[0]))
+    return label
+
+
 def _fold(label: str) -> str:
-    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", label.strip()).casefold()
+    return _plain(label).casefold()
 
 
 def _label_order(label: str) -> tuple[float, str]:
     """The default positive class sorts last: 1, true, yes, spam, positive."""
-    is_number = re.fullmatch(r"[+-]?\d+(\.\d+)?", label)
-    return float(label) if is_number else 0.0, label.casefold()
+    return float(label) if NUMBER.fullmatch(label) else 0.0, label.casefold()
 
 
 def _rows(table: Table, settings: DataSettings, spellings: Spellings) -> Rows:
     texts = _texts(table, settings.text_column)
     column = _column(table, settings.label_column, LABEL_NAMES, "--label-column")
     labels = _cells(table, column)
-    if empty := [number for number, label in enumerate(labels, 1) if not label.strip()]:
+    # Among numbers, "NA" marks a gap. Among words, it may be a class.
+    gaps = {label for label in set(labels) if NO_VALUE.fullmatch(_fold(label))}
+    if not all(NUMBER.fullmatch(_plain(label)) for label in set(labels) - gaps if label.strip()):
+        gaps = set()
+    if empty := [n for n, label in enumerate(labels, 1) if not label.strip() or label in gaps]:
         listed = ", ".join(map(str, empty[:10])) + (", …" if len(empty) > 10 else "")
         raise InputError(
-            f"The column {table.columns[column]!r} of {table.name} is empty in {len(empty)} of "
+            f"The column {table.columns[column]!r} of {table.name} has no label in {len(empty)} of "
             f"its data rows: {listed} (counting from 1). Label those rows, or delete them."
         )
+    if not any(text.strip() for text in texts):
+        raise InputError(f"Every text in {table.name} is empty. Check --text-column.")
     return Rows(texts, spellings.tidy(labels))
 
 
@@ -175,6 +189,8 @@ def _check_classes(task: Task, need_two: bool) -> None:
         )
     if len(classes) > 2 and need_two:
         raise InputError(
-            f"{task.name} has {len(classes)} classes: {classes[:10]}. Choose one to tell from the "
+            f"{task.name} has {len(classes)} classes: "
+            f"{dict(Counter(task.rows.labels).most_common(10))}. Mend any stray label, or choose "
+            "one class to tell from the "
             "rest with --positive."
         )

@@ -124,7 +124,10 @@ def _from_delimited(name: str, text: str, is_header: IsHeader, plain: bool) -> T
         return Table(name, ["text"], [[line] for line in lines[bool(headers[delimiter]) :]])
     if headers[delimiter] is None:
         delimiter = max(DELIMITERS, key=text.lstrip().partition("\n")[0].count)
-    reader = cells(delimiter, strict=True)
+    # If the header has a space after each delimiter, that space is layout in the rows too.
+    later = (headers[delimiter] or [])[1:]
+    spaced = bool(later) and all(name.startswith(" ") for name in later)
+    reader = cells(delimiter, strict=True, skipinitialspace=spaced)
     try:
         rows = list(reader)
     except csv.Error as error:

@@ -27,10 +27,14 @@ def find_changes(train: Part, shifted: Part) -> Changes:
     for (kind, text), rate in there.most_common():
         before = max(negative[kind, text], positive[kind, text])
         if kind == "end" and Cue("end", text).is_formatting and rate - before > OTHER_ENDING:
-            ending = f"{rate:.0%} of shifted rows have {Cue('end', text)}, against {before:.0%} or fewer in training"
+            ending = (
+                f"{rate:.0%} of shifted rows have {Cue('end', text)}, against {before:.0%} or "
+                "fewer in training"
+            )
             break
     signs = [
-        f"{Cue('phrase', text)} is in nearly every training row, and in {there[kind, text]:.0%} of shifted rows"
+        f"{Cue('phrase', text)} is in nearly every training row, and in {there[kind, text]:.0%} of "
+        "shifted rows"
         for (kind, text), rate in sorted(positive.items())
         if kind == "phrase"
         and len(text) == 1

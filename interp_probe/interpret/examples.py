@@ -21,6 +21,7 @@ class Example:
     focus: Span  # the token that the window was cut around
     row: int
     opens: bool  # whether it starts where its text does
+    closes: bool
 
     @property
     def peak(self) -> float:
@@ -40,14 +41,17 @@ class Example:
 
     @property
     def plain(self) -> str:
-        return self.text.replace("⟦", "[").replace("⟧", "]")  # the text cannot forge a mark
+        return self._for_llm([])
 
     @property
     def marked(self) -> str:
-        text = self.plain
-        for start, end in reversed(self.strong_spans):
+        return self._for_llm(self.strong_spans)
+
+    def _for_llm(self, spans: list[Span]) -> str:
+        text = self.text.replace("⟦", "[").replace("⟧", "]")  # the text cannot forge a mark
+        for start, end in reversed(spans):
             text = f"{text[:start]}⟦{text[start:end]}⟧{text[end:]}"
-        return text
+        return "…" * (not self.opens) + text + "…" * (not self.closes)
 
     def to_record(self) -> dict[str, Any]:
         marks = [[start, end, round(value, 3)] for start, end, value in self.marks]
@@ -58,7 +62,7 @@ def window(trace: Trace, row: int, token: int | None = None, whole: bool = False
     """The text around one token: by default, the one where the latent is strongest."""
     offsets, values = trace.tokens(row)
     if not len(values):
-        return Example("", (), (0, 0), row, True)
+        return Example("", (), (0, 0), row, True, True)
     token = int(values.argmax()) if token is None else token
     first, last = max(token - TOKENS_BEFORE, 0), token + TOKENS_AFTER + 1
     shown = slice(None) if whole else slice(first, last)
@@ -72,7 +76,8 @@ def window(trace: Trace, row: int, token: int | None = None, whole: bool = False
             marks[a, b] = max(value, marks.get((a, b), 0))
     a, b = (offsets[token] - start).tolist()
     text = trace.texts[row][start:end]
-    return Example(text, tuple((*span, v) for span, v in marks.items()), (a, b), row, start == 0)
+    spans = tuple((*span, value) for span, value in marks.items())
+    return Example(text, spans, (a, b), row, start == 0, end == len(trace.texts[row]))
 
 
 def decoy(trace: Trace, row: int, token: int, like: Example) -> Example:

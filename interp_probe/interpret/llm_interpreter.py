@@ -124,7 +124,7 @@ def _ranking(case: Case, complaint: str | None) -> Request[Any]:
 
 
 def shown(evidence: Evidence) -> list[Example]:
-    """The strongest examples, then some of every strength: the top alone gives too narrow a view."""
+    """The strongest examples, then some of every strength: the top alone is too narrow."""
     top, rest = evidence.firing[:TOP_EXAMPLES], evidence.firing[TOP_EXAMPLES:]
     return top + [rest[i] for i in spread(len(rest), OTHER_EXAMPLES)]
 

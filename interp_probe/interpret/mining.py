@@ -47,11 +47,11 @@ def measure(cue: Cue, texts: Sequence[str], y: np.ndarray) -> Mined:
 def mine(
     texts: Sequence[str], y: np.ndarray, least_gap: float, most: int = 8, final: bool = True
 ) -> list[Mined]:
-    """Cues whose rates in the two classes differ by `least_gap` and beyond chance, strongest first.
+    """Cues whose rates in the classes differ by `least_gap` and beyond chance, strongest first.
 
     Each is grown to its full extent, and those that vanish once a stronger one is taken out of the
-    texts are part of that one. A search that is not `final` makes no allowance for the many cues
-    tried, since its finds are to be confirmed on other rows.
+    texts are part of that one. A search that is not `final` makes no allowance for the many
+    cues tried, since its finds are to be confirmed on other rows.
     """
     rows = np.concatenate([np.flatnonzero(y == label)[: MOST_ROWS // 2] for label in (0, 1)])
     texts, y = [texts[i] for i in rows], y[rows]
@@ -60,7 +60,13 @@ def mine(
     for seed in _seeds(texts, y, least_gap, final):
         if found and measure(seed, cleaned, y).gap < least_gap:
             continue
-        found.append(_grow(measure(seed, texts, y), texts, y))
+        grown = _grow(measure(seed, texts, y), texts, y)
+        if any(
+            known.cue.kind == grown.cue.kind != "case" and known.cue.found(grown.cue.text)
+            for known in found
+        ):
+            continue  # a special case of one that is already known
+        found.append(grown)
         if len(found) == most:
             break
         cleaned = [found[-1].cue.remove(text) for text in cleaned]
@@ -121,10 +127,11 @@ def _grow(mined: Mined, texts: Sequence[str], y: np.ndarray) -> Mined:
         return mined
     favoured = int(mined.auc > 0.5)
     own = [t for t, label in zip(texts, y, strict=True) if label == favoured and mined.cue.found(t)]
+    others = [text for text, label in zip(texts, y, strict=True) if label != favoured]
     best = mined.gap
     for side in ("after", "before"):
         for _ in range(MOST_GROWTH):
-            longer = _longer(mined.cue, own[:300], side)
+            longer = _longer(mined.cue, own[:300], others[:300], side)
             trial = longer and measure(longer, texts, y)
             if not trial or trial.gap < 0.95 * best:
                 break
@@ -136,7 +143,7 @@ def _grow(mined: Mined, texts: Sequence[str], y: np.ndarray) -> Mined:
     return measure(cue, texts, y)
 
 
-def _longer(cue: Cue, texts: Sequence[str], side: str) -> Cue | None:
+def _longer(cue: Cue, texts: Sequence[str], others: Sequence[str], side: str) -> Cue | None:
     neighbours: Counter[str] = Counter()
     for text in texts:
         for start, end in cue.spans(text)[:5]:
@@ -149,4 +156,9 @@ def _longer(cue: Cue, texts: Sequence[str], side: str) -> Cue | None:
     if not neighbours:
         return None
     extra = neighbours.most_common(1)[0][0]
+    if (
+        extra.strip().isalpha()
+        and np.mean(list(map(Cue("phrase", extra.strip()).found, others))) > 0.9
+    ):
+        return None  # a word that the other class has too is the frame round the cue
     return Cue(cue.kind, cue.text + extra if side == "after" else extra + cue.text)

@@ -1,4 +1,4 @@
-"""An LLM reached through files: requests go out, and answers come back, in OpenAI's batch format."""
+"""An LLM reached through files: requests out and answers in, in OpenAI's batch format."""
 
 import json
 from collections.abc import Sequence

@@ -33,20 +33,9 @@ def audit(record: Record) -> list[Block]:
     ]
     if findings:
         rows: list[list[Cell]] = [[_severity(finding), finding["summary"]] for finding in findings]
-        blocks += [Heading("Findings"), Table(["Severity", "Finding"], rows[:TERMINAL_FINDINGS])]
-        if rest := rows[TERMINAL_FINDINGS:]:
-            blocks += [
-                Text(f"{len(rest)} more follow in report.html.", "note"),
-                Table(["Severity", "Finding"], rest, page_only=True),
-            ]
-    blocks += _worth(record)
-    if labels := record.get("labels"):
-        counts = labels["histogram"]
-        above = [sum(counts[i:]) for i in range(1, len(counts))]
-        series = Series("Rows", [i / len(counts) for i in range(1, len(counts))], above)
-        blocks.append(
-            Figure("suspects", "Chance that the label is wrong", "Rows at or above it", [series])
-        )
+        table = Table(["Severity", "Finding"], rows, terminal_rows=TERMINAL_FINDINGS)
+        blocks += [Heading("Findings"), table]
+    blocks += _plots(record) + _worth(record)
     if findings:
         blocks.append(Heading("Evidence", page_only=True))
     for finding in findings:
@@ -65,7 +54,8 @@ def audit(record: Record) -> list[Block]:
     return [
         *blocks,
         Text(
-            f"Cues were judged by {voice(record['interpreter'])}. rows.csv scores every row.{cleaned}",
+            f"Cues were judged by {voice(record['interpreter'])}. rows.csv scores every "
+            f"row.{cleaned}",
             "note",
         ),
     ]
@@ -89,6 +79,27 @@ def _verdict(record: Record) -> str:
     return f"The checks that ran found nothing severe. Findings: {tally or 'none'}."
 
 
+def _plots(record: Record) -> list[Block]:
+    plots: list[Block] = []
+    if cues := [f["details"] for f in record["findings"] if f["kind"] == "shortcut"]:
+        names = [f"latent {c['latent']}" if "latent" in c else c["cue"]["name"] for c in cues]
+        classes = {cue["class"] for cue in cues}
+        inside = f'"{classes.pop()}" rows' if len(classes) == 1 else "Rows of the class"
+        series = [
+            Series(name, names, [cue["rates"][side] for cue in cues])
+            for side, name in ((1, inside), (0, "Other rows"))
+        ]
+        plots.append(Figure("shortcuts", "Share of rows with the cue", "Shortcuts", series, "bars"))
+    counts = record.get("labels", {}).get("histogram", [])
+    if any(counts[1:]):
+        tenths = range(1, len(counts))
+        above = Series("Rows", [i / len(counts) for i in tenths], [sum(counts[i:]) for i in tenths])
+        plots.append(
+            Figure("suspects", "Chance that the label is wrong", "Rows at or above it", [above])
+        )
+    return plots
+
+
 def _worth(record: Record) -> list[Block]:
     """What the audit could have seen, and what it did not look at."""
     blocks: list[Block] = [Heading("What this audit can see")]
@@ -96,9 +107,11 @@ def _worth(record: Record) -> list[Block]:
         low, high = test["cue_rates"]
         blocks.append(
             Text(
-                f"Of {test['flips']} labels flipped in a copy of this data, it flagged {test['flips_flagged']}, "
+                f"Of {test['flips']} labels flipped in a copy of this data, it flagged "
+                f"{test['flips_flagged']}, "
                 f"and put {test['flips_in_top_tenth']} in its most suspect tenth. It "
-                f"{'found' if test['cue_found'] else 'missed'} a word planted in {high:.0%} of one class and {low:.0%} of the rest."
+                f"{'found' if test['cue_found'] else 'missed'} a word planted in {high:.0%} of one "
+                f"class and {low:.0%} of the rest."
             )
         )
     ran = [check["name"] for check in record["checks"] if check["status"] == "ran"]
@@ -148,8 +161,10 @@ def _judges(record: Record) -> list[Block]:
     if not (judged := record.get("judges")):
         return []
     note = (
-        f"{', '.join(judged['judges'])} dispute {judged['disputed']} of {judged['random_rows']} rows "
-        "chosen at random. Their votes are model-labelled. Accuracy of probes trained on the original labels:"
+        f"{', '.join(judged['judges'])} dispute {judged['disputed']} of "
+        f"{judged['random_rows']} rows "
+        "chosen at random. Their votes are model-labelled. Accuracy of probes trained on the "
+        "original labels:"
     )
     rows = [list(probe.values()) for probe in judged["probes"]]
     return [
@@ -176,7 +191,10 @@ def _review(record: Record) -> list[Block]:
         for e in review
     ]
     columns = ["Row", "Score", "Label", "Suggested", *(key.title() for key in votes), "Text", "Why"]
-    note = "The score is the chance that the label is wrong. Rows count from 0, under the header. Latents here are described locally, and unscored."
+    note = (
+        "The score is the chance that the label is wrong. Rows count from 0, under the header. "
+        "Latents here are described locally, and unscored."
+    )
     return [
         Heading("Rows to review", page_only=True),
         Text(note, "note", True),
@@ -202,7 +220,8 @@ def _benchmark(record: Record) -> list[Block]:
     return [
         Heading(f"Audit of {len(rows)} tasks", 1),
         Text(
-            f"{troubled} of {len(rows)} tasks have a severe finding. `audit --task NAME` gives the evidence.",
+            f"{troubled} of {len(rows)} tasks have a severe finding. `audit --task NAME` gives the "
+            "evidence.",
             "verdict",
         ),
         Table(["Task", "High", "Medium", "Label errors", "Worst finding"], rows, sortable=True),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+Style = Literal["lines", "log", "scatter", "bars"]
 Tone = Literal["plain", "verdict", "warning", "note", "good", "bad"]
 # Control characters could drive a terminal, and direction marks could reorder a line.
 UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -70,6 +71,7 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     page_only: bool = False
     sortable: bool = False
+    terminal_rows: int | None = None  # a terminal shows only this many
 
     @cached_property
     def numeric(self) -> list[bool]:
@@ -83,7 +85,7 @@ class Table:
 @dataclass(frozen=True)
 class Series:
     name: str
-    x: Sequence[float]
+    x: Sequence[Any]  # numbers, or the names of bars
     y: Sequence[float]
     band: tuple[Sequence[float], Sequence[float]] | None = None
 
@@ -94,7 +96,7 @@ class Figure:
     x_label: str
     y_label: str
     series: Sequence[Series]
-    style: Literal["lines", "log", "scatter"] = "lines"
+    style: Style = "lines"
     levels: dict[str, float] = field(default_factory=dict)  # dashed horizontal lines
     page_only: bool = True
 

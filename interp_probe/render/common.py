@@ -9,7 +9,10 @@ def opening(title: str, record: Record) -> list[Block]:
     task = record.get("task")
     if not task:
         return [Heading(title, 1)]
-    line = f'Positive class: "{task["positive"]}", against "{task["negative"]}". {task["description"] or ""}'
+    line = (
+        f'Positive class: "{task["positive"]}", against "{task["negative"]}". '
+        f"{task['description'] or ''}"
+    )
     blocks: list[Block] = [Heading(f"{title}: {task['name']}", 1), Text(line.strip())]
     if task["shift"]:
         blocks.append(Text(f"Shift: {task['shift']}"))
@@ -33,12 +36,14 @@ def footer(record: Record) -> list[Block]:
         sizes = ", ".join(f"{size:,} {name}" for name, size in split.items() if size)
         settings = record["settings"]
         lines.append(
-            f"Rows: {sizes} ({settings['protocol']} protocol, {settings['pool']} pooling, seed {record['seed']})."
+            f"Rows: {sizes} ({settings['protocol']} protocol, {settings['pool']} pooling, seed "
+            f"{record['seed']})."
         )
     if features := record.get("features"):
         sae = f", SAE {features['sae']}" if features["sae"] else ""
         lines.append(
-            f"Model: {features['model']} at {features['hook']}{sae} ({features['dtype']} on {features['device']})."
+            f"Model: {features['model']} at {features['hook']}{sae} ({features['dtype']} on "
+            f"{features['device']})."
         )
     if (llm := record.get("llm")) and (llm["calls"] or llm["cached"]):
         lines.append(f"LLM: {usage(llm)}; {llm['cached']} replies came from the cache.")
@@ -49,7 +54,10 @@ def footer(record: Record) -> list[Block]:
 
 def usage(llm: Record) -> str:
     cost = "no price is known" if llm["cost"] is None else f"${llm['cost']:.2f}"
-    return f"{llm['calls']} calls, {llm['input_tokens']:,} tokens in and {llm['output_tokens']:,} out ({cost})"
+    return (
+        f"{llm['calls']} calls, {llm['input_tokens']:,} tokens in and {llm['output_tokens']:,} out "
+        f"({cost})"
+    )
 
 
 def voice(name: str) -> str:

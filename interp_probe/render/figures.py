@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from interp_probe.render.blocks import Block, Figure
+from interp_probe.render.blocks import Block, Figure, visible
 from interp_probe.storage import remember, write_text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -21,6 +21,11 @@ def svg(figure: Figure) -> str:
     return remember("figure", repr(figure), lambda: _draw(figure))  # matplotlib is slow to import
 
 
+def _label(text: str) -> str:
+    """Users' text, in characters that the font has, and never read as a formula."""
+    return visible(text[:36]).encode("ascii", "backslashreplace").decode().replace("$", r"\$")
+
+
 def _draw(figure: Figure) -> str:
     import matplotlib.figure
     from matplotlib import ticker
@@ -29,6 +34,12 @@ def _draw(figure: Figure) -> str:
     axes = canvas.subplots()
     for number, series in enumerate(figure.series):
         colour = COLOURS[number % len(COLOURS)]
+        if figure.style == "bars":
+            places = [i + 0.4 * number - 0.2 for i in range(len(series.x))]
+            axes.barh(places, series.y, 0.38, color=colour, label=_label(series.name))
+            axes.set_yticks(range(len(series.x)), [_label(name) for name in series.x])
+            axes.set_ylim(len(series.x) - 0.4, -0.6)
+            continue
         line = "none" if figure.style == "scatter" else "-"
         axes.plot(series.x, series.y, marker="o", ms=3.5, ls=line, color=colour, label=series.name)
         if series.band:

@@ -140,4 +140,7 @@ def _revision(story: Record) -> str:
         if story["kept"]
         else f'"{story["revision"]}" was not kept'
     )
-    return f"The agent's revision scored {after:.2f} on validation examples, against {before:.2f}. {outcome}."
+    return (
+        f"The agent's revision scored {after:.2f} on validation examples, against {before:.2f}. "
+        f"{outcome}."
+    )

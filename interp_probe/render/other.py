@@ -22,7 +22,10 @@ def tasks(record: Record) -> list[Block]:
 
 def predict(record: Record) -> list[Block]:
     scores, texts = record["scores"], record["first_texts"]
-    count = f'{sum(score > 0.5 for score in scores):,} of {len(scores):,} texts score above 0.5, as "{record["task"]["positive"]}".'
+    count = (
+        f"{sum(score > 0.5 for score in scores):,} of {len(scores):,} texts score above 0.5, as "
+        f'"{record["task"]["positive"]}".'
+    )
     rows: list[list[Cell]] = [[i, scores[i], Marked(text)] for i, text in enumerate(texts)]
     return [
         *opening("Predictions", record),
@@ -44,7 +47,8 @@ def train(record: Record) -> list[Block]:
             f"An SAE of {record['width']:,} latents for {record['model']} at {record['hook']}", 1
         ),
         Text(
-            f"Trained on {record['trained_on']['tokens']:,} tokens. Use it with --sae {record['sae']}",
+            f"Trained on {record['trained_on']['tokens']:,} tokens. Use it with --sae "
+            f"{record['sae']}",
             "verdict",
         ),
         Table([f"On {held['tokens']:,} held-out tokens", ""], rows),
@@ -65,7 +69,8 @@ def estimate(record: Record) -> list[Block]:
         Heading("Dry run: nothing was sent", 1),
         Text(f"A real run would make about {usage(llm)}.", "verdict"),
         Text(
-            f"{llm['cached']} more replies are in the cache already. How long a model thinks is a guess.",
+            f"{llm['cached']} more replies are in the cache already. How long a model thinks is "
+            "a guess.",
             "note",
         ),
     ]

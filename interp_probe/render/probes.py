@@ -1,7 +1,7 @@
 """The reports of `probe` and `sweep`."""
 
 from interp_probe.records import Record
-from interp_probe.render.blocks import Block, Cell, Figure, Heading, Series, Table, Text
+from interp_probe.render.blocks import Block, Cell, Figure, Heading, Series, Style, Table, Text
 from interp_probe.render.common import interval, opening
 
 LEVELS = {
@@ -74,7 +74,10 @@ def _verdict(quiver: Record) -> str:
     plain, best = quiver["without_sae"]["name"], quiver["best_sae"]["name"]
     if chosen["name"] == plain:
         duel = interval(quiver["head_to_head"])
-        return f"No evidence that the SAE helps. {text} The best SAE probe, {best}, differs from it by {duel}."
+        return (
+            f"No evidence that the SAE helps. {text} The best SAE probe, {best}, differs from it "
+            f"by {duel}."
+        )
     start = {"helped": "The SAE helped.", "hurt": "The SAE hurt."}.get(
         quiver["verdict"], "No evidence that the SAE helps."
     )
@@ -92,7 +95,8 @@ def sweep(record: Record) -> list[Block]:
         blocks += [Heading("Failed cells"), Table(["Task", "Level", "Error"], failed)]
     blocks.append(
         Text(
-            f"{cells['total']:,} cells, {cells['resumed']:,} of them from earlier runs. results.csv has every row.",
+            f"{cells['total']:,} cells, {cells['resumed']:,} of them from earlier runs. "
+            "results.csv has every row.",
             "note",
         )
     )
@@ -108,7 +112,10 @@ def _sweep_verdict(record: Record) -> str:
         text += " (95% interval {low:+.4f} to {high:+.4f})".format(**gains[0])
     if record["sae_picks"] is None:
         return f"{text}."
-    return f"{text}. It picks an SAE probe in {record['sae_picks']} of {record['cells']['total']} cells."
+    return (
+        f"{text}. It picks an SAE probe in {record['sae_picks']} of "
+        f"{record['cells']['total']} cells."
+    )
 
 
 def _one_level(record: Record) -> list[Block]:
@@ -144,16 +151,16 @@ def _by_level(record: Record) -> list[Block]:
         _series(LABELS.get(name, name), [row for row in summary if row["method"] == name])
         for name in shown
     ]
-    style = "log" if record["regime"] == "scarcity" else "lines"
+    style: Style = "log" if record["regime"] == "scarcity" else "lines"
     blocks: list[Block] = [
         Heading("Mean test AUC"),
         Table([x_label, *(LABELS.get(name, name) for name in shown)], rows),
     ]
     if series:
-        blocks.append(Figure("auc", x_label, "Mean test AUC", series, style))  # type: ignore[arg-type]
+        blocks.append(Figure("auc", x_label, "Mean test AUC", series, style))
     if record["gain"]:
         gain = [_series("Gain", record["gain"])]
-        blocks.append(Figure("gain", x_label, "Gain in AUC from SAEs", gain, style, {"No gain": 0}))  # type: ignore[arg-type]
+        blocks.append(Figure("gain", x_label, "Gain in AUC from SAEs", gain, style, {"No gain": 0}))
     return blocks
 
 

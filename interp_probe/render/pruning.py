@@ -13,6 +13,7 @@ NAMES = {
     "cue_deleted": "Cue deleted from the text",
 }
 TERMINAL_ROWS = 10
+NEAR_CHANCE = 0.6
 NOTABLE = 0.03  # of AUC
 
 
@@ -51,10 +52,18 @@ def conclusion(record: Record) -> str:
     said = [f"The recommended probe drops {dropped} of the {total} latents{added}."]
     if not dropped and not added:
         said = [
-            f"There is no evidence against any of the {total} latents that outweighs its use, so all are kept."
+            f"There is no evidence against any of the {total} latents that outweighs its use, so "
+            "all are kept."
         ]
     if record["cues"]:
         said.append(f"It avoids {' and '.join(cue['name'] for cue in record['cues'])}.")
+        if ours["id_auc"] < NEAR_CHANCE:
+            said.append(
+                "Little else predicts the label, so pruning cannot give a good probe here. If that "
+                "is the task itself, say so with --description."
+            )
+    if allowed := record["allowed_cues"][:3]:
+        said.append(f"It may still use {' and '.join(allowed)}; --ignore rules a cue out.")
     if ours["ood_auc"] is None:
         said.append(
             f"Its test AUC is {ours['id_auc']:.3f}, against {before['id_auc']:.3f} unpruned."
@@ -86,7 +95,7 @@ def conclusion(record: Record) -> str:
             else ""
         )
         said.append(
-            f"The rest of the fall is beyond pruning: {why}the dense probe "
+            f"A fall remains: {why}the dense probe "
             f"reaches {dense['ood_auc']:.3f}. `interp-probe diagnose` apportions it."
         )
     return " ".join(said)
@@ -133,17 +142,11 @@ def _latents(record: Record, parts: dict[str, str]) -> list[Block]:
     who = f"Described by {voice(record['interpreter'])}; ranked by {voice(record['ranker'])}."
     if record["interpreter"] == record["ranker"]:
         who = f"Described and ranked by {voice(record['ranker'])}."
-    blocks: list[Block] = [
+    return [
         Heading("Latents"),
         Text(who, "note"),
-        Table(columns, rows[:TERMINAL_ROWS]),
+        Table(columns, rows, terminal_rows=TERMINAL_ROWS),
     ]
-    if rest := rows[TERMINAL_ROWS:]:
-        blocks += [
-            Text(f"{len(rest)} more follow in report.html.", "note"),
-            Table(columns, rest, page_only=True),
-        ]
-    return blocks
 
 
 def _cues(record: Record) -> list[Block]:

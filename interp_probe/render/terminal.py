@@ -1,6 +1,7 @@
 """Blocks on a terminal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich import box, table, text
 from rich.console import Console
@@ -19,7 +20,12 @@ def show(blocks: Sequence[Block], console: Console | None = None) -> None:
         if isinstance(block, Heading):
             console.print(text.Text("\n" * (block.level > 1) + plain(block.text), "bold cyan"))
         elif isinstance(block, Table):
-            console.print(_table(block, console))
+            rows = block.rows[: block.terminal_rows]
+            console.print(_table(replace(block, rows=rows), console))
+            if len(rows) < len(block.rows):
+                console.print(
+                    f"{len(block.rows) - len(rows)} more are in report.html.", style="dim"
+                )
         elif isinstance(block, Text):
             if isinstance(before, Table) or (
                 isinstance(before, Text) and before.tone != block.tone

@@ -52,7 +52,8 @@ def run(settings: AuditSettings, folder: Path) -> Record:
 
     if failed := [check for check in results["checks"] if check["status"] == "failed"]:
         results["error"] = (
-            f"The audit is incomplete: the check for {failed[0]['name']} failed ({failed[0]['why']})."
+            f"The audit is incomplete: the check for {failed[0]['name']} failed "
+            f"({failed[0]['why']})."
         )
     elif settings.fail_on:
         counted = SEVERITIES[: SEVERITIES.index(settings.fail_on) + 1]

@@ -1,5 +1,6 @@
 """One cell of a sweep, and the two places where cells can run: local processes, or Dask."""
 
+import uuid
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -38,7 +39,7 @@ def _locally(
     settings: SweepSettings, groups: list[list[Cell]]
 ) -> Iterator[tuple[Cell, list[Record]]]:
     jobs = min(settings.jobs or joblib.cpu_count(), sum(map(len, groups)))
-    options = settings.model_dump_json(exclude_unset=True, warnings=False)
+    options = _job(settings)
     # The model runs here, on every core; then the workers, one thread each, share its cache.
     # Doing a few tasks at a time lets results arrive long before the last task has been read.
     size = max(8 * jobs // len(groups[0]), 1)
@@ -66,14 +67,15 @@ def _on_cluster(
         raise InputError(
             '--scheduler needs Dask. Run `pip install ".[dask]"` in the checkout.'
         ) from error
-    options = settings.model_dump_json(exclude_unset=True, warnings=False)
+    options = _job(settings)
     try:
         client = distributed.Client(
             settings.scheduler, timeout=CONNECT_SECONDS, set_as_default=False
         )
     except (OSError, ValueError) as error:
         raise InterpProbeError(
-            f"No Dask scheduler answered at {settings.scheduler}. Start one, or leave out --scheduler."
+            f"No Dask scheduler answered at {settings.scheduler}. Start one, or leave out "
+            "--scheduler."
         ) from error
     with client:
         futures = {}
@@ -88,10 +90,15 @@ def _on_cluster(
                 yield _failed(settings, futures[future], error)
 
 
+def _job(settings: SweepSettings) -> str:
+    """The settings as text, unique to this run, so that no worker reuses an earlier run's model."""
+    return uuid.uuid4().hex + " " + settings.model_dump_json(exclude_unset=True, warnings=False)
+
+
 @lru_cache(maxsize=1)
 def _open(options: str) -> tuple[SweepSettings, list[methods.Method]]:
     """A worker keeps its model from one cell to the next."""
-    settings = SweepSettings.model_validate_json(options)
+    settings = SweepSettings.model_validate_json(options.partition(" ")[2])
     return settings, methods.plan(settings, open_benches(settings), settings.seed)
 
 

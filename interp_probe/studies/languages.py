@@ -42,7 +42,7 @@ def wordings(
         }
     elif not client and table.get("English", "").casefold() == phrase.casefold():
         source = "the benchmark's table"
-        # It gives headwords; inside a sentence they take the phrase's own case. German nouns do not.
+        # Its headwords take the phrase's own case here, but German nouns keep their capital.
         lower = {
             k: v.lower() if phrase.islower() and k != "German" else v for k, v in table.items()
         }

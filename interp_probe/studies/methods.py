@@ -91,7 +91,7 @@ def _sae_methods(settings: MethodSettings, benches: Sequence[Workbench]) -> Iter
 def extract(
     methods: Sequence[Method], texts: list[str], pool: str
 ) -> dict[tuple[Workbench, str], Any]:
-    """Each kind of feature once. Those that need every token go first, and leave the rest cached."""
+    """Each kind of feature once. Dense rows go last: the others leave them cached."""
     wanted = dict.fromkeys((method.bench, method.reads) for method in methods)
     order = sorted(wanted, key=lambda pair: pair[1] == "dense")
     return {(bench, kind): bench.features(kind, texts, pool) for bench, kind in order}

@@ -81,7 +81,8 @@ def _reopen(about: Record, settings: PredictSettings) -> Workbench:
     )
     if bench.source and bench.source.facts.fingerprint != saved["sae_fingerprint"]:
         raise InputError(
-            f"{bench.source.name} is not the SAE that this probe was fitted on. Give that one with --sae."
+            f"{bench.source.name} is not the SAE that this probe was fitted on. Give that one "
+            "with --sae."
         )
     then, now = np.array(about["witness"]["values"]), _witness(bench, about["witness"]["text"])
     if len(then) != len(now) or then @ now < LEAST_LIKENESS * np.linalg.norm(then) * np.linalg.norm(

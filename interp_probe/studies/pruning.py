@@ -1,4 +1,4 @@
-"""Chooses the latents to keep. It is given training rows and unlabelled shifted text, nothing more."""
+"""Chooses the latents to keep, from training rows and unlabelled shifted text alone."""
 
 import random
 from collections.abc import Sequence
@@ -144,7 +144,8 @@ class Pruning:
         )
         if cue is None or not any(map(cue.found, self.train.texts)):
             raise InputError(
-                f"No training text contains {text!r}. Give --ignore a word, phrase or mark as it is "
+                f"No training text contains {text!r}. Give --ignore a word, phrase or mark "
+                "as it is "
                 f"written, or one of {list(CASES)}."
             )
         return mining.measure(cue, self.train.texts, self.train.y)

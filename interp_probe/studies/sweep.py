@@ -41,6 +41,10 @@ def run(settings: SweepSettings, folder: Path) -> Record:
         )
     benches = open_benches(settings)
     methods.plan(settings, benches, settings.seed)  # bad options fail here, not in every cell
+    # Workers may run elsewhere, so folders go to them by their full paths.
+    saes = [bench.source.name for bench in benches if bench.source]
+    model = settings.model and benches[0].checkpoint.name
+    settings = settings.model_copy(update={"sae": saes, "preset": None, "model": model})
     identity = [(b.checkpoint.stamp, b.hook, b.source and repr(b.source.facts)) for b in benches]
     store = (
         cache_dir()
