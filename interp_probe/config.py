@@ -222,7 +222,7 @@ class DiagnoseSettings(PruneSettings):
 
 class AuditSettings(RunSettings, ReadingSettings, FeatureSettings, DataSettings):
     tasks: Annotated[Sequence[Text], Commas, option("Several tasks, or `all`.", "A,B")] = ()
-    max_tokens: Annotated[int, option("The model reads this many of a text's last.", ge=4)] = 256
+    max_tokens: Annotated[int, option("The model reads this many of a text's last.", ge=4)] = 128
     pool: Annotated[Pool, option(POOL_HELP)] = "max"
     judges: Annotated[Sequence[str], Commas, option("LLMs that vote on suspect rows.", "A,B")] = ()
     cleaned: Annotated[bool, option("Also write a cleaned copy, cleaned.jsonl.")] = False

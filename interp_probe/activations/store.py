@@ -34,22 +34,20 @@ class Store:
         """`key` holds everything, but the text, that affects a value."""
         self.key = key
         self.folder = cache_dir() / "activations" / digest(LAYOUT, key)
-        self._shards: dict[Path, int] = {}  # the size of each one that is in the index
-        self._index: dict[bytes, tuple[Path, int]] = {}
+        self._shards: dict[tuple[Path, int], np.ndarray] = {}  # keys, by each file's path and size
+        self._sort()
 
     def missing(self, texts: Sequence[str]) -> list[str]:
         """The distinct texts that have no row yet."""
-        self._refresh()
-        return [text for text in dict.fromkeys(texts) if _key(text) not in self._index]
+        return [text for text, place in self._find(texts).items() if place is None]
 
     def read(
         self, texts: Sequence[str], names: Sequence[str], convert: Callable[..., T]
     ) -> list[T]:
         """`convert(*arrays)` for each text. Only one shard is in memory at a time."""
-        self._refresh()
         wanted = defaultdict(list)
-        for text in dict.fromkeys(texts):
-            if (place := self._index.get(_key(text))) is None:
+        for text, place in self._find(texts).items():
+            if place is None:
                 raise InterpProbeError("The cache was cleared during the run. Run it again.")
             wanted[place[0]].append((text, place[1]))
         values = {}
@@ -95,22 +93,48 @@ class Store:
         with atomic(self.folder / name) as scratch:
             scratch.write_bytes(save(tensors))
 
+    def _find(self, texts: Sequence[str]) -> dict[str, tuple[Path, int] | None]:
+        """Each distinct text's shard and row. If two processes wrote one, the first counts."""
+        self._refresh()
+        found: dict[str, tuple[Path, int] | None] = dict.fromkeys(texts)
+        if not len(self._keys):
+            return found
+        wanted = np.frombuffer(b"".join(map(_key, found)), np.uint64).reshape(-1, 2)
+        places = self._keys[:, 0].searchsorted(wanted[:, 0]).clip(max=len(self._keys) - 1)
+        there = (self._keys[places] == wanted).all(axis=1)
+        paths = [path for path, _ in self._shards]
+        for text, is_there, (shard, row) in zip(
+            found, there, self._places[places].tolist(), strict=True
+        ):
+            found[text] = (paths[shard], row) if is_there else None
+        return found
+
     def _refresh(self) -> None:
-        shards = {path: path.stat().st_size for path in sorted(self.folder.glob("*.safetensors"))}
-        if not self._shards.items() <= shards.items():
-            self._shards, self._index = {}, {}
-        for path, size in shards.items():
-            if path in self._shards:
-                continue
+        files = [(path, path.stat().st_size) for path in sorted(self.folder.glob("*.safetensors"))]
+        if files == list(self._shards):
+            return
+        known, self._shards = self._shards, {}
+        for file in files:
             try:
-                with safe_open(path, "numpy") as shard:
-                    keys = shard.get_tensor("keys").tobytes()
+                self._shards[file] = known[file] if file in known else _read_keys(file[0])
             except SafetensorError:  # cut short: its rows are computed again
-                path.unlink(missing_ok=True)
-                continue
-            self._shards[path] = size
-            for row, start in enumerate(range(0, len(keys), KEY_BYTES)):
-                self._index.setdefault(keys[start : start + KEY_BYTES], (path, row))
+                file[0].unlink(missing_ok=True)
+        self._sort()
+
+    def _sort(self) -> None:
+        """Arrays, not a dict: a small job must not pay for each row of a large store."""
+        keys = np.concatenate([np.empty((0, 2), np.uint64), *self._shards.values()])
+        sizes = np.array([len(own) for own in self._shards.values()], int)
+        shards = np.repeat(np.arange(len(sizes)), sizes)
+        rows = np.arange(len(keys)) - (sizes.cumsum() - sizes)[shards]
+        order = keys[:, 0].argsort(kind="stable")
+        self._keys = np.asfortranarray(keys[order])
+        self._places = np.column_stack([shards, rows])[order]
+
+
+def _read_keys(path: Path) -> np.ndarray:
+    with safe_open(path, "numpy") as shard:
+        return np.asarray(shard.get_tensor("keys").view(np.uint64).reshape(-1, 2))
 
 
 def _key(text: str) -> bytes:

@@ -110,9 +110,7 @@ def fit_models(
     for table, y in zip(tables, labellings, strict=True):
         model = noise.fit(np.array(table), y)
         cues = [
-            view
-            for cue in audit.artefacts
-            if (view := _if_sound(audit, *cue, y, model)) is not None
+            view for cue in _strong(audit) if (view := _if_sound(audit, *cue, y, model)) is not None
         ]
         models.append(noise.fit(np.array(table + cues), y) if cues else model)
     return models

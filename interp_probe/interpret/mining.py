@@ -74,7 +74,7 @@ def mine(
 
 
 def locate(text: str, texts: Sequence[str]) -> Cue:
-    """A cue for a known phrase, tied to the start or the end if that is where it nearly always is."""
+    """A cue for a known phrase, tied to the start or the end if it nearly always stands there."""
     options = [Cue("phrase", text), Cue("start", text), Cue("end", text)]
     counts = [sum(map(cue.found, texts)) for cue in options]
     tied = (

@@ -11,6 +11,7 @@ CAUSES = {
     "no_concept": "the model lacks the concept there",
 }
 SMALL_FALL = 0.03
+WEAK = 0.65
 REVERSED = 0.35
 
 
@@ -51,10 +52,14 @@ def verdict(ladder: Ladder, changes: Changes) -> tuple[str | None, str]:
     """The main cause, if the probe fell at all, and the finding in words."""
     shares, fall = apportion(ladder, changes), ladder.start - ladder.shifted
     moved = f"AUC goes from {ladder.start:.3f} to {ladder.shifted:.3f}"
-    if fall < SMALL_FALL:
-        return None, f"The probe holds up under this shift: {moved}."
-    cause = max(shares, key=shares.__getitem__)
-    text = f"{moved}, mainly because {CAUSES[cause]} ({shares[cause] / fall:.0%} of the fall)."
+    cause = None
+    if fall >= SMALL_FALL:
+        cause = max(shares, key=shares.__getitem__)
+        text = f"{moved}, mainly because {CAUSES[cause]} ({shares[cause] / fall:.0%} of the fall)."
+    elif ladder.start < WEAK:
+        text = f"The probe is weak even without shift, so it has little to lose: {moved}."
+    else:
+        text = f"The probe holds up under this shift: {moved}."
     if changes.unanswerable:
         text += f" The shifted set is not the same task: {'; '.join(changes.unanswerable)}."
     if changes.ending:

@@ -65,7 +65,7 @@ def wordings(
 def activations(
     bench: Workbench, latents: Sequence[int], found: dict[str, Wording]
 ) -> list[Record]:
-    """For each latent, its peak on the phrase in each language: alone, as in the paper, and in use."""
+    """Each latent's peak on the phrase by language: alone, as in the paper, and in a sentence."""
     texts = [w.sentence for w in found.values()] + [w.phrase for w in found.values()]
     table = []
     for trace in bench.traces(texts, latents):
