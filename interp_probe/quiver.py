@@ -11,6 +11,9 @@ from interp_probe import stats
 BASELINES = ("logistic", "pca", "knn", "xgboost", "mlp", "attention", "concat")
 # Standard errors by which a method must lead. Several methods get the chance, so two is too few.
 CLEAR_LEAD = 2.5
+# Folds share most of their training rows, so their scores vary more than their held-out rows
+# suggest. This is Nadeau and Bengio's correction for five folds.
+SHARED_TRAINING = (1 + 5 / 4) ** 0.5
 # With fewer rows in a class, the standard error is itself too uncertain to act on.
 LEAST_ROWS = 10
 
@@ -51,7 +54,7 @@ def _clearly_beats(arrow: Arrow, other: Arrow, y: np.ndarray) -> bool:
     if arrow.placements is None or other.placements is None:
         return False
     lead = stats.difference(y, arrow.placements - other.placements)
-    return lead.value > CLEAR_LEAD * lead.error
+    return lead.value > CLEAR_LEAD * SHARED_TRAINING * lead.error
 
 
 def _ordered(arrows: Sequence[Arrow]) -> tuple[list[Arrow], list[Arrow]]:

@@ -43,7 +43,10 @@ def apportion(ladder: Ladder, changes: Changes) -> dict[str, float]:
     climb("spurious", reached + ladder.pruned - ladder.shifted)
     # If even the pruned probe and the dense one get it backwards, the labels have turned round.
     turned = max(ladder.pruned, ladder.dense) < REVERSED
-    climb("changed_task" if turned or changes.unanswerable else "no_transfer", ladder.retrained)
+    climb(
+        "changed_task" if turned or changes.unanswerable else "no_transfer",
+        max(ladder.retrained, ladder.dense),
+    )
     climb("changed_task" if changes.unanswerable else "no_concept", ladder.start)
     return shares
 
