@@ -110,6 +110,12 @@ def test_a_rare_class_works_or_gets_a_plain_message():
         interp_probe.probe(data=rows[1:])
 
 
+@pytest.mark.parametrize("protocol", ["strict", "paper"])
+def test_a_test_file_needs_both_classes(protocol):
+    with pytest.raises(InputError, match="--test has 0 rows"):
+        interp_probe.probe(data=ROWS[:100], test=ROWS[101::2], protocol=protocol)
+
+
 def test_several_classes_go_one_against_the_rest():
     rows = [(text, "goat" if text.endswith("goat") else label) for text, label in ROWS]
     run = interp_probe.probe(data=rows, positive="goat", methods="logistic")

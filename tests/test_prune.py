@@ -73,6 +73,12 @@ def test_pruning_finds_and_drops_a_planted_cue(background):
         == "spurious"
     )
 
+    undescribed = options | {
+        "description": None,
+        "translations": [{"text": "a", "translation": "b"}],
+    }
+    assert interp_probe.diagnose(**undescribed)["cause"] == "spurious"
+
     # Nothing may be chosen on the shifted labels.
     turned = [(text, 1 - y) for text, y in options["shifted"]]
     assert interp_probe.prune(**options | {"shifted": turned})["kept"] == run["kept"]

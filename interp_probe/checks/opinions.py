@@ -86,8 +86,7 @@ def judges(audit: Audit) -> list[Finding]:
         return []
     summary = (
         f"The judges' majority (model-labelled) overturns {len(overturned)} of {len(review)} "
-        "suspect "
-        f"labels, and {len(disputed)} of {len(sample)} chosen at random."
+        f"suspect labels, and {len(disputed)} of {len(sample)} chosen at random."
     )
     severity = by_share(len(disputed) / max(len(sample), 1), 0.15, 0.05)
     return [

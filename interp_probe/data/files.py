@@ -191,6 +191,5 @@ def _check_classes(task: Task, need_two: bool) -> None:
         raise InputError(
             f"{task.name} has {len(classes)} classes: "
             f"{dict(Counter(task.rows.labels).most_common(10))}. Mend any stray label, or choose "
-            "one class to tell from the "
-            "rest with --positive."
+            "one class to tell from the rest with --positive."
         )

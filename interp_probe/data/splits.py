@@ -20,6 +20,9 @@ def split(task: Task, protocol: str = "strict", seed: int = 42) -> Split:
     """The standard split. A task that brings its own test rows keeps them."""
     rows = task.binary(task.rows)
     shifted = task.binary(task.shifted) if task.shifted else None
+    for name, given in (("--test", task.test), ("--shifted", task.shifted)):
+        if given is not None:
+            need_both_classes(task, task.binary(given), 1, name)
     if task.test is not None:
         return _given_test(task, protocol, seed, shifted)
     if protocol == "paper":

@@ -53,6 +53,8 @@ def translate(
 
 def read_translations(source: Any) -> list[dict[str, str]]:
     """Rows with `translation`, and with `language` (for a phrase) or `text` (for whole rows)."""
+    if source is None:
+        return []
     table = read_table(source, lambda header: bool(matches(header, ["translation"])))
     columns = {
         name: found[0]

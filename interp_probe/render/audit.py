@@ -108,10 +108,9 @@ def _worth(record: Record) -> list[Block]:
         blocks.append(
             Text(
                 f"Of {test['flips']} labels flipped in a copy of this data, it flagged "
-                f"{test['flips_flagged']}, "
-                f"and put {test['flips_in_top_tenth']} in its most suspect tenth. It "
-                f"{'found' if test['cue_found'] else 'missed'} a word planted in {high:.0%} of one "
-                f"class and {low:.0%} of the rest."
+                f"{test['flips_flagged']}, and put {test['flips_in_top_tenth']} in its most "
+                f"suspect tenth. It {'found' if test['cue_found'] else 'missed'} a word planted "
+                f"in {high:.0%} of one class and {low:.0%} of the rest."
             )
         )
     ran = [check["name"] for check in record["checks"] if check["status"] == "ran"]
@@ -162,8 +161,8 @@ def _judges(record: Record) -> list[Block]:
         return []
     note = (
         f"{', '.join(judged['judges'])} dispute {judged['disputed']} of "
-        f"{judged['random_rows']} rows "
-        "chosen at random. Their votes are model-labelled. Accuracy of probes trained on the "
+        f"{judged['random_rows']} rows chosen at random. Their votes are model-labelled. "
+        "Accuracy of probes trained on the "
         "original labels:"
     )
     rows = [list(probe.values()) for probe in judged["probes"]]

@@ -25,6 +25,9 @@ def diagnose(record: Record) -> list[Block]:
         blocks += [Heading("The fall, by cause"), Table(["Cause", "AUC lost"], shares)]
         steps = [[name, record["ladder"][step]] for step, name in STEPS.items()]
         blocks += [Heading("The measurements behind it"), Table(["Probe", "AUC"], steps)]
+    if broken := record.get("broken_cues"):
+        text = f"The pruned probe here also avoids {', '.join(broken)}, which the shift breaks."
+        blocks.append(Text(f"{text} `prune` sees no shifted labels, so give it --ignore."))
     if record["cues"]:
         blocks.append(Text(f"Shortcuts in the training rows: {', '.join(record['cues'])}."))
 

@@ -62,8 +62,11 @@ def conclusion(record: Record) -> str:
                 "Little else predicts the label, so pruning cannot give a good probe here. If that "
                 "is the task itself, say so with --description."
             )
-    if allowed := record["allowed_cues"][:3]:
-        said.append(f"It may still use {' and '.join(allowed)}; --ignore rules a cue out.")
+    if (allowed := record["allowed_cues"][:3]) and not record["task"]["description"]:
+        said.append(
+            f"It still uses {' and '.join(allowed)}: add --description to have that judged, or "
+            "--ignore to rule it out."
+        )
     if ours["ood_auc"] is None:
         said.append(
             f"Its test AUC is {ours['id_auc']:.3f}, against {before['id_auc']:.3f} unpruned."

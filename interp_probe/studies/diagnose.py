@@ -12,6 +12,7 @@ from interp_probe.data.task import Part
 from interp_probe.errors import InputError
 from interp_probe.interpret import mining, stability
 from interp_probe.interpret.changes import find_changes
+from interp_probe.interpret.cues import Cue
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
 from interp_probe.progress import track
 from interp_probe.records import Record
@@ -56,7 +57,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
 
     if split.shifted:
         with track("Apportioning the fall"), threadpool_limits(1, "blas"):
-            finding = _apportion(pruning, judge, split.shifted)
+            finding = _apportion(pruning, judge, split.shifted, bool(task.description))
     else:
         finding = {"cause": None, "verdict": _without_shifted_rows(latents, pairs)}
     return {
@@ -75,7 +76,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
     }
 
 
-def _apportion(pruning: Pruning, judge: prune.Judge, shifted: Part) -> Record:
+def _apportion(pruning: Pruning, judge: prune.Judge, shifted: Part, described: bool) -> Record:
     bench, train, settings = pruning.bench, pruning.train, pruning.settings
     rows, _ = distinct(shifted)
     if min(rows.y.sum(), len(rows) - rows.y.sum()) < LEAST_SHIFTED_ROWS:
@@ -94,12 +95,14 @@ def _apportion(pruning: Pruning, judge: prune.Judge, shifted: Part) -> Record:
         ).val_auc
         for pool in dict.fromkeys([settings.pool, "mean"])
     ]
+    broken = _broken_cues(pruning, shifted, described)
+    kept = pruning.drop_and_refill([*pruning.cues, *broken])[0] if broken else pruning.kept
     unpruned = judge.sparse(pruning.top)
     ladder = apportion.Ladder(
         start=unpruned["id"].auc,
         shifted=unpruned["ood"].auc,
         reread=reread.test(bench.latents(shifted.texts, "max"), shifted.y).auc,
-        pruned=judge.sparse(pruning.kept)["ood"].auc,
+        pruned=judge.sparse(kept)["ood"].auc,
         retrained=max(auc or 0.5 for auc in retrained),
         dense=judge.dense()["ood"].auc,
     )
@@ -112,7 +115,22 @@ def _apportion(pruning: Pruning, judge: prune.Judge, shifted: Part) -> Record:
         "shares": apportion.apportion(ladder, changes),
         "ladder": asdict(ladder),
         "changes": asdict(changes),
+        "broken_cues": [str(cue) for cue in broken],
     }
+
+
+def _broken_cues(pruning: Pruning, shifted: Part, described: bool) -> list[Cue]:
+    """Cues that pruning let stand, but that stop telling the classes apart under shift.
+
+    One that is judged to be the task, and is merely gone (translated, say), is not to blame.
+    """
+    broken = []
+    for suspect in pruning.suspects:
+        before, after = suspect.mined, mining.measure(suspect.mined.cue, shifted.texts, shifted.y)
+        fails = (after.auc - 0.5) / (before.auc - 0.5 or 1) < 0.5
+        if fails and not suspect.judgement.spurious and (max(after.rates) > 0.1 or not described):
+            broken.append(before.cue)
+    return broken
 
 
 def _without_shifted_rows(latents: list[Record], pairs: stability.Pairs | None) -> str:

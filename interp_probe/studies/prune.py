@@ -22,13 +22,13 @@ from interp_probe.progress import track
 from interp_probe.records import Record
 from interp_probe.studies import predict
 from interp_probe.studies.explain import by_class
-from interp_probe.studies.pruning import Pruning
+from interp_probe.studies.pruning import Brief, Pruning
 from interp_probe.workbench import open_bench
 
 EDIT_ROWS = 48
 MOST_EDIT_TESTS = 4  # of suspect latents' triggers
 RANDOM_DRAWS = 5
-FULL_CURVE = 64
+FULL_CURVE = 16  # past this, the curve goes in steps
 
 Scores = dict[str, Tested]  # on "id" (the test rows) and, if there are any, "ood"
 
@@ -38,10 +38,11 @@ def prepare(settings: PruneSettings) -> tuple[Task, Split, Reader, Pruning]:
     split = pruning_split(task, settings.protocol, settings.seed)
     voices = Voices(settings, settings.device)
     reader = Reader(open_bench(settings), voices, settings, settings.seed)
-    about = (task.name, task.description, task.shift)
-    shifted = split.shifted.texts if split.shifted else []
+    brief = Brief(
+        task.name, task.description, task.shift, split.shifted.texts if split.shifted else []
+    )
     with threadpool_limits(1, "blas"):
-        return task, split, reader, Pruning(settings, reader, split.train, about, shifted)
+        return task, split, reader, Pruning(settings, reader, split.train, brief)
 
 
 def run(settings: PruneSettings, folder: Path) -> Record:
@@ -60,7 +61,11 @@ def run(settings: PruneSettings, folder: Path) -> Record:
         ]
         latents = _latents(pruning, judge)
         controls = judge.controls()
-        sizes = [k for k in range(1, len(pruning.top) + 1) if k <= FULL_CURVE or k % 32 == 0]
+        sizes = [
+            k
+            for k in range(1, len(pruning.top) + 1)
+            if k <= FULL_CURVE or k % (len(pruning.top) // 8) == 0
+        ]
         curve = []
         with track("Refitting on the best latents", len(sizes)) as advance:
             for k in dict.fromkeys([*sizes, len(pruning.top)]):

@@ -32,6 +32,16 @@ SURGE = 0.25  # more of the shifted rows than of either class
 
 
 @dataclass(frozen=True)
+class Brief:
+    """All that pruning may know beyond the training rows. It holds no label."""
+
+    name: str
+    description: str | None
+    shift: str | None
+    shifted_texts: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Suspect:
     mined: Mined
     judgement: Judgement
@@ -50,70 +60,40 @@ def open_ranker(settings: PruneSettings, voices: Voices) -> Ranker:
 
 
 class Pruning:
-    def __init__(
-        self,
-        settings: PruneSettings,
-        reader: Reader,
-        train: Part,
-        task: tuple[str, str | None, str | None],
-        shifted_texts: Sequence[str] = (),
-    ):
-        """`task` is its name, its description and that of the shift."""
+    """Gathers the evidence on the top latents, and settles on those to keep."""
+
+    def __init__(self, settings: PruneSettings, reader: Reader, train: Part, brief: Brief):
         self.settings = settings
         self.bench: Workbench = reader.bench
         self.train = train
         self.ranker = open_ranker(settings, reader.voices)
         self._fits: dict[tuple[int, ...], evaluate.Fitted] = {}
-        name, description, shift = task
-        if isinstance(self.ranker, LLMInterpreter) and not description:
-            raise InputError('An LLM cannot rank without knowing the task. Add --description "…".')
-        if both := set(settings.keep) & set(settings.drop):
-            raise InputError(f"Latent {min(both)} is in both --keep and --drop. Choose one.")
-        self.bench.check_latents([*settings.keep, *settings.drop])
-        named = [
-            Suspect(self._named(text), Judgement(0, True, "Named with --ignore."))
-            for text in settings.ignore
-        ]
-        self.own_translations = (
-            translate.read_translations(settings.translations)
-            if settings.translations is not None
-            else []
-        )
+        self._check_options(brief)
+        named = [self._named(text) for text in settings.ignore]
+        self.own_translations = translate.read_translations(settings.translations)
 
-        self.texts, self.own = reader.texts(train.texts, name)
+        self.texts, self.own = reader.texts(train.texts, brief.name)
         self.bench.prepare_traces(self.texts)
         self.X = self.latents(train.texts)
         self.ranking: list[int] = rank_latents(self.X, train.y).tolist()
         self.top = self.ranking[: settings.k]
         if not self.top:
             raise InputError("No latent fires on the training texts. Check the text column.")
-        self.readings: dict[int, Reading] = dict(
-            zip(self.top, reader.read(reader.evidence(self.top, self.texts, self.own)), strict=True)
-        )
-
-        rest = [without(text, [s.mined.cue for s in named]) for text in train.texts]
-        found = mining.mine(rest, train.y, SHORTCUT_GAP)
-        signals = [self.readings[i].signal(stats.auc(train.y, self.column(i))) for i in self.top]
-        signals += [mined.signal(number) for number, mined in enumerate(found, 1)]
-        (judgements,) = self.ranker.judge([(signals, description, shift)])
-        self.judgements = dict(zip(self.top, judgements, strict=False))
-        self.suspects = named + [
-            Suspect(*pair) for pair in zip(found, judgements[len(self.top) :], strict=True)
-        ]
+        readings = reader.read(reader.evidence(self.top, self.texts, self.own))
+        self.readings: dict[int, Reading] = dict(zip(self.top, readings, strict=True))
+        self.judgements, self.suspects = self._judge(named, brief)
         self.ranked = sorted(self.top, key=lambda i: -self.judgements[i].relevance)
 
+        client = reader.voices.main_client
         self.pairs = stability.make_pairs(
-            train.texts, settings.language, self.own_translations, reader.voices.main_client
+            train.texts, settings.language, self.own_translations, client
         )
         scores = stability.stability(self.bench, self.pairs, self.top) if self.pairs else []
         self.stability = dict(zip(self.top, scores, strict=False))
-        self.shifted_firing: dict[int, float] = {}
-        if shifted_texts:
-            firing = (self.latents(shifted_texts)[:, self.top].toarray() != 0).mean(axis=0)
-            self.shifted_firing = dict(zip(self.top, firing.tolist(), strict=True))
+        self.shifted_firing = self._firing(brief.shifted_texts) if brief.shifted_texts else {}
 
-        self.dropped: dict[int, str] = {}  # each with the reason
-        self.kept = self._drop_doubtful(self._drop_and_refill())
+        kept, self.dropped = self.drop_and_refill(self.cues)
+        self.kept = self._drop_doubtful(kept)
 
     @cached_property
     def cues(self) -> list[Cue]:
@@ -134,47 +114,66 @@ class Pruning:
             self._fits[key] = evaluate.fit(probe, self.X, self.train.y, *options)
         return self._fits[key]
 
-    def _named(self, text: str) -> Mined:
-        cue = (
-            Cue("case", text)
-            if text in CASES
-            else mining.locate(text.strip() or text, self.train.texts)
-            if text
-            else None
-        )
-        if cue is None or not any(map(cue.found, self.train.texts)):
-            raise InputError(
-                f"No training text contains {text!r}. Give --ignore a word, phrase or mark "
-                "as it is "
-                f"written, or one of {list(CASES)}."
-            )
-        return mining.measure(cue, self.train.texts, self.train.y)
+    def _check_options(self, brief: Brief) -> None:
+        keep, drop = self.settings.keep, self.settings.drop
+        if isinstance(self.ranker, LLMInterpreter) and not brief.description:
+            raise InputError('An LLM cannot rank without knowing the task. Add --description "…".')
+        if both := set(keep) & set(drop):
+            raise InputError(f"Latent {min(both)} is in both --keep and --drop. Choose one.")
+        self.bench.check_latents([*keep, *drop])
 
-    def _drop_and_refill(self) -> list[int]:
-        """Drop what is known to be bad, whatever that costs in validation AUC."""
+    def _named(self, text: str) -> Suspect:
+        texts = self.train.texts
+        if text:
+            cue = Cue("case", text) if text in CASES else mining.locate(text.strip() or text, texts)
+            if any(map(cue.found, texts)):
+                verdict = Judgement(0, True, "Named with --ignore.")
+                return Suspect(mining.measure(cue, texts, self.train.y), verdict)
+        raise InputError(
+            f"No training text contains {text!r}. Give --ignore a word, phrase or mark as it is "
+            f"written, or one of {list(CASES)}."
+        )
+
+    def _judge(
+        self, named: list[Suspect], brief: Brief
+    ) -> tuple[dict[int, Judgement], list[Suspect]]:
+        """The ranker sees the latents and the cues that were not named, side by side."""
+        y = self.train.y
+        rest = [
+            without(text, [suspect.mined.cue for suspect in named]) for text in self.train.texts
+        ]
+        found = mining.mine(rest, y, SHORTCUT_GAP)
+        signals = [self.readings[i].signal(stats.auc(y, self.column(i))) for i in self.top]
+        signals += [mined.signal(number) for number, mined in enumerate(found, 1)]
+        (judgements,) = self.ranker.judge([(signals, brief.description, brief.shift)])
+        suspects = map(Suspect, found, judgements[len(self.top) :])
+        return dict(zip(self.top, judgements, strict=False)), [*named, *suspects]
+
+    def _firing(self, texts: Sequence[str]) -> dict[int, float]:
+        shares = (self.latents(texts)[:, self.top].toarray() != 0).mean(axis=0)
+        return dict(zip(self.top, shares.tolist(), strict=True))
+
+    def drop_and_refill(self, cues: Sequence[Cue]) -> tuple[list[int], dict[int, str]]:
+        """What is left, and why each other latent went, whatever that costs in validation AUC."""
         barred = dict.fromkeys(self.settings.drop, "named with --drop")
         if self.ranker.name != "local":  # its verdicts are too rough to act on alone
             barred |= {i: "judged spurious" for i in self.top if self.judgements[i].spurious}
         order = self.ranking
-        if self.cues:
+        if cues:
             rows = self.train.take(range(min(len(self.train), EDITED_ROWS)))
-            clean = [without(text, self.cues) for text in rows.texts]
+            clean = [without(text, cues) for text in rows.texts]
             order = rank_latents(self.latents(clean), rows.y).tolist()
             alive = set(order)
             barred = {i: "fires only with a cue" for i in self.top if i not in alive} | barred
-            for cue in self.cues:
+            for cue in cues:
                 barred |= dict.fromkeys(self._moved_by(cue, rows.texts, clean), f"moved by {cue}")
         for latent in self.settings.keep:
             barred.pop(latent, None)
-        kept = list(
-            dict.fromkeys([*self.settings.keep, *(i for i in self.ranked if i not in barred)])
-        )
-        kept += [i for i in order if i not in barred and i not in kept][
-            : max(len(self.top) - len(kept), 0)
-        ]
+        allowed = (i for i in [*self.ranked, *order] if i not in barred)
+        size = max(len(self.top), len({*self.settings.keep, *self.top} - barred.keys()))
+        kept = list(dict.fromkeys([*self.settings.keep, *allowed]))[:size]
         kept = kept or self.ranked[:1]
-        self.dropped = {i: barred[i] for i in self.top if i not in kept}
-        return kept
+        return kept, {i: barred[i] for i in self.top if i not in kept}
 
     def _moved_by(self, cue: Cue, texts: list[str], clean: list[str]) -> list[int]:
         marked = edits.with_cue(cue, texts, clean, random.Random(self.settings.seed))
@@ -185,9 +184,8 @@ class Pruning:
 
     def _drop_doubtful(self, kept: list[int]) -> list[int]:
         """Drop the lowest-ranked doubtful latents, as many as validation can spare."""
-        doubts = {
-            i: doubt for i in kept[1:] if i not in self.settings.keep and (doubt := self._doubt(i))
-        }
+        _, *open_to_doubt = [i for i in kept if i not in self.settings.keep] or kept[:1]
+        doubts = {i: doubt for i in open_to_doubt if (doubt := self._doubt(i))}
         leaving, before = list(doubts), self.fit(kept).val_auc
         while leaving and before is not None:
             rest = [i for i in kept if i not in leaving]
@@ -205,8 +203,5 @@ class Pruning:
         if (steady := self.stability.get(latent)) is not None and steady < UNSTABLE:
             return "unstable in other words"
         most = max(np.mean(self.column(latent)[self.train.y == label] != 0) for label in (0, 1))
-        return (
-            "fires far more under shift"
-            if self.shifted_firing.get(latent, 0) > most + SURGE
-            else None
-        )
+        surges = self.shifted_firing.get(latent, 0) > most + SURGE
+        return "fires far more under shift" if surges else None
