@@ -143,7 +143,7 @@ def _evidence(finding: Record) -> list[Block]:
         leans = (
             "so it leans on this cue"
             if details["dense_leans"]
-            else "so it shows no sign of leaning on this cue"
+            else "which is no clear sign that it leans on this cue"
         )
         text = (
             f"Edit test on {test['rows']} rows: {details['cue']['name']} moves a dense probe's "

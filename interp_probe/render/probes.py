@@ -146,7 +146,11 @@ def _by_level(record: Record) -> list[Block]:
     shown = [name for name in LABELS if name in methods] or methods
     means = {(row["level"], row["method"]): row["mean"] for row in summary}
     levels = sorted({row["level"] for row in summary})
-    rows = [[f"{level:g}", *(means.get((level, name)) for name in shown)] for level in levels]
+    tasks = {row["level"]: row["tasks"] for row in summary}  # small tasks miss the larger sizes
+    rows = [
+        [f"{level:g}", tasks[level], *(means.get((level, name)) for name in shown)]
+        for level in levels
+    ]
     series = [
         _series(LABELS.get(name, name), [row for row in summary if row["method"] == name])
         for name in shown
@@ -154,7 +158,7 @@ def _by_level(record: Record) -> list[Block]:
     style: Style = "log" if record["regime"] == "scarcity" else "lines"
     blocks: list[Block] = [
         Heading("Mean test AUC"),
-        Table([x_label, *(LABELS.get(name, name) for name in shown)], rows),
+        Table([x_label, "Tasks", *(LABELS.get(name, name) for name in shown)], rows),
     ]
     if series:
         blocks.append(Figure("auc", x_label, "Mean test AUC", series, style))

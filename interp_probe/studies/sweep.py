@@ -109,7 +109,7 @@ def _summary(rows: list[Record]) -> Record:
     picked = [row["picked"] for row in rows if row["method"] == QUIVERS[1]]
     return {
         "summary": [
-            {"level": level, "method": method, **_band(list(by_task.values()))}
+            {"level": level, "method": method, **_band(list(by_task.values()), least=0)}
             for (level, method), by_task in aucs.items()
         ],
         "compared": list(pair),
@@ -119,11 +119,17 @@ def _summary(rows: list[Record]) -> Record:
     }
 
 
-def _band(values: list[float]) -> Record:
+def _band(values: list[float], least: float = -1) -> Record:
+    """The mean and its 95% interval, held within what an AUC, or a gain in one, can be."""
     mean = float(np.mean(values))
     if len(values) == 1:
         return {"mean": mean, "low": None, "high": None, "tasks": 1}
     from scipy.special import stdtrit
 
     half = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / len(values) ** 0.5)
-    return {"mean": mean, "low": mean - half, "high": mean + half, "tasks": len(values)}
+    return {
+        "mean": mean,
+        "low": max(mean - half, least),
+        "high": min(mean + half, 1),
+        "tasks": len(values),
+    }
