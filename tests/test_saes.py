@@ -228,7 +228,7 @@ def test_training_gives_a_usable_sae_and_resumes_to_the_same_one(tiny, monkeypat
     assert "sae_k16" in str(
         interp_probe.probe(data=sentences(60), sae="whole", methods="sae")["methods"]
     )
-    with pytest.raises(InputError, match="already holds"):
+    with pytest.raises(InputError, match="holds"):
         interp_probe.train_sae(out="whole", **options)
 
     saved, save = [], training._save

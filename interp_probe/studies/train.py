@@ -25,7 +25,7 @@ WEIGHTS = "sae_weights.safetensors"
 
 
 def run(settings: TrainSettings, folder: Path) -> Record:
-    if (folder / WEIGHTS).exists():
+    if (folder / "run.json").exists():  # without a record, the weights are those of a killed run
         raise InputError(f"{folder} already holds an SAE. Choose a new --out.")
     if settings.corpus is None:
         texts = corpus.training_texts(settings.seed)
