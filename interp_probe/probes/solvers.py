@@ -40,7 +40,10 @@ def ridge_path(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> tuple[np.nd
             residual, curvature = -signs * wrong, wrong * (1 - wrong)
             gradient, coupling = residual @ Z + w / C, curvature @ Z
             u, v = _solve_hessian(Z, gram, curvature, C, np.column_stack([gradient, coupling])).T
-            db = (coupling @ u - residual.sum()) / max(curvature.sum() - coupling @ v, 1e-300)
+            bend = curvature.sum() - coupling @ v
+            if bend <= 0:  # the rows left out of the Hessian can do this: take a cautious step
+                bend = curvature.sum() + 1e-12
+            db = (coupling @ u - residual.sum()) / bend
             dw = -u - db * v
             fall = -(gradient @ dw + residual.sum() * db)
             change, step = Z @ dw + db, 1.0
