@@ -20,11 +20,12 @@ def split(task: Task, protocol: str = "strict", seed: int = 42) -> Split:
     """The standard split. A task that brings its own test rows keeps them."""
     rows = task.binary(task.rows)
     shifted = task.binary(task.shifted) if task.shifted else None
-    for name, given in (("--test", task.test), ("--shifted", task.shifted)):
-        if given is not None:
-            need_both_classes(task, task.binary(given), 1, name)
-    if task.test is not None:
-        return _given_test(task, protocol, seed, shifted)
+    given = task.binary(task.test) if task.test else None
+    for name, part in (("--test", given), ("--shifted", shifted)):
+        if part is not None:
+            need_both_classes(task, part, 1, name)
+    if given is not None:
+        return _given_test(task, rows, given, shifted, protocol, seed)
     if protocol == "paper":
         size = min(len(rows), PAPER_ROWS)
         n_train = min(TRAIN_ROWS, size - TEST_ROWS)
@@ -123,9 +124,9 @@ def _paper_classes(task: Task) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(is_one), np.flatnonzero(~is_one)
 
 
-def _given_test(task: Task, protocol: str, seed: int, shifted: Part | None) -> Split:
-    assert task.test is not None
-    train, test = task.binary(task.rows), task.binary(task.test)
+def _given_test(
+    task: Task, train: Part, test: Part, shifted: Part | None, protocol: str, seed: int
+) -> Split:
     train = train.take(np.random.RandomState(seed).permutation(len(train)))
     notes: list[str] = []
     if protocol == "strict":

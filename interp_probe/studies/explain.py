@@ -35,23 +35,21 @@ def run(settings: ExplainSettings, folder: Path) -> Record:
     reader = Reader(bench, voices, settings, settings.seed)
     texts, own = reader.texts(train.texts if train else [], task.name if task else None)
 
-    ids, evidence = list(settings.latent), []
+    ids, evidence, classes = list(settings.latent), [], []
     if bench.source or ids or not settings.dense:
         bench.check_latents(ids)
         bench.prepare_traces(texts)
-        X = bench.latents(train.texts, settings.pool) if train else None
-        if train and not ids:
-            ids = rank_latents(X, train.y)[: settings.k].tolist()
+        if train:
+            X = bench.latents(train.texts, settings.pool)
+            ids = ids or rank_latents(X, train.y)[: settings.k].tolist()
+            classes = [by_class(values, train.y) for values in X[:, ids].toarray().T]
         evidence = reader.evidence(ids, texts, own)
     if train and settings.dense:
         evidence.append(_direction(reader, settings, train, texts, own))
 
     cards = [reading.to_record() for reading in reader.read(evidence)]
-    if train:
-        for card in cards[: len(ids)]:
-            card |= by_class(
-                bench.latents(train.texts, settings.pool)[:, [card["id"]]].toarray()[:, 0], train.y
-            )
+    for card, own_classes in zip(cards, classes, strict=False):  # the dense card, last, has none
+        card |= own_classes
     dense = cards.pop() | {"tokens": _ranked_tokens(evidence[-1].trace)} if settings.dense else None
     return {
         "task": task and task.to_record(),
