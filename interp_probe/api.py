@@ -7,7 +7,7 @@ from typing import Any, ParamSpec
 
 from pydantic import ValidationError
 
-from interp_probe import config, records
+from interp_probe import config, folders, records
 from interp_probe.errors import InputError, Unfinished, suggest
 
 P = ParamSpec("P")
@@ -77,17 +77,16 @@ def _run(name: str, settings: Any) -> records.Record:
 
     if name in ("tasks", "cache"):
         results = listing.tasks() if name == "tasks" else listing.cache(settings)
-        return records.header(name, settings, None) | results
+        return records.header(name, settings) | results
     if name == "report":
         record = records.load(settings.run_dir)
         render.write_files(record)
         return record
-    with records.run_folder(name, settings) as folder:
-        results = import_module(f"interp_probe.studies.{STUDIES.get(name, name)}").run(
-            settings, folder
-        )
-        record = records.save(name, settings, folder, results)
-    render.write_files(record)
+    start = records.header(name, settings)
+    with folders.claim(settings.out, start) as folder:
+        study = import_module(f"interp_probe.studies.{STUDIES.get(name, name)}")
+        record = records.save(start, folder, study.run(settings, folder))
+        render.write_files(record)
     if record["status"] == "failed":
         raise Unfinished(record["error"], Run(record))
     return record

@@ -19,6 +19,8 @@ Pool = Literal["last", "mean", "max"]
 Method = Literal["logistic", "pca", "knn", "xgboost", "mlp", "sae", "attention", "concat", "tfidf"]
 Regime = Literal["standard", "scarcity", "imbalance", "noise", "shift"]
 
+MOST_BYTES = 1_000_000_000  # of an input file
+MOST_ROWS = 500_000
 POOL_HELP = "How a text's tokens become one row."
 PRESETS: dict[str, list[str]] = {
     "starter": ["starter"],
@@ -59,6 +61,11 @@ def option(help: str, metavar: str | None = None, **rules: Any) -> Any:
     return Field(description=help, title=metavar, **rules)
 
 
+Tasks = Annotated[Sequence[Text], Commas, option("Tasks by name or number, or `all`.", "A,B")]
+TextColumn = Annotated[Text | None, option("The column of texts.", "NAME")]
+Encoding = Annotated[str | None, option("For files that are not Unicode: cp1252, …", "NAME")]
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -72,10 +79,8 @@ class RunSettings(Settings):
 
 class FileSettings(Settings):
     data: Annotated[Any, option("Your own texts: CSV, TSV, JSON, Parquet or xlsx.", "FILE")] = None
-    text_column: Annotated[Text | None, option("The column of texts.", "NAME")] = None
-    encoding: Annotated[str | None, option("For files that are not Unicode: cp1252, …", "NAME")] = (
-        None
-    )
+    text_column: TextColumn = None
+    encoding: Encoding = None
 
 
 class DataSettings(FileSettings):
@@ -166,9 +171,7 @@ class ProbeSettings(RunSettings, MethodSettings, DataSettings):
 
 
 class SweepSettings(RunSettings, MethodSettings):
-    tasks: Annotated[
-        Sequence[Text], Commas, option("Tasks by name or number, or `all`.", "A,B")
-    ] = ()
+    tasks: Tasks = ()
     regime: Annotated[Regime, option("What to vary.")] = "standard"
     jobs: Annotated[PositiveInt | None, option("Local processes [default: every core].", "N")] = (
         None
@@ -183,9 +186,7 @@ class ExplainSettings(RunSettings, ReadingSettings, FeatureSettings, DataSetting
 
 
 class SurveySettings(RunSettings, ReadingSettings, FeatureSettings):
-    tasks: Annotated[
-        Sequence[Text], Commas, option("Tasks by name or number, or `all`.", "A,B")
-    ] = ()
+    tasks: Tasks = ()
     k: Annotated[PositiveInt, option("Latents to try for each task.")] = 128
 
 
@@ -221,9 +222,10 @@ class DiagnoseSettings(PruneSettings):
 
 
 class AuditSettings(RunSettings, ReadingSettings, FeatureSettings, DataSettings):
-    tasks: Annotated[Sequence[Text], Commas, option("Several tasks, or `all`.", "A,B")] = ()
+    tasks: Tasks = ()
     max_tokens: Annotated[int, option("The model reads this many of a text's last.", ge=4)] = 128
     pool: Annotated[Pool, option(POOL_HELP)] = "max"
+    quick: Annotated[bool, option("Read with one small encoder, and no SAE.")] = False
     judges: Annotated[Sequence[str], Commas, option("LLMs that vote on suspect rows.", "A,B")] = ()
     cleaned: Annotated[bool, option("Also write a cleaned copy, cleaned.jsonl.")] = False
     self_check: Annotated[bool, option("Plant faults in a copy, and count those found.")] = True
@@ -244,7 +246,8 @@ class ReportSettings(Settings):
 
 class TrainSettings(RunSettings, ModelSettings):
     corpus: Annotated[Any, option("Training texts [default: the benchmark's].", "FILE")] = None
-    text_column: Annotated[Text | None, option("The column of texts.", "NAME")] = None
+    text_column: TextColumn = None
+    encoding: Encoding = None
     tokens: Annotated[PositiveInt, option("The most tokens to train on.")] = 4_500_000
     width: Annotated[PositiveInt | None, option("Latents [default: 10x the model].", "N")] = None
     k: Annotated[PositiveInt, option("Active latents on each token.")] = 64

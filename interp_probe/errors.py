@@ -1,6 +1,7 @@
 """Errors whose messages are written for the user: each names a cause and a remedy."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -37,3 +38,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def first_line(error: BaseException) -> str:
     """A library's complaint, short enough to quote inside one of ours."""
     return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only on CUDA has torch a class for it: on a CPU and on MPS there is just the message."""
+    said = re.search("out of memory|allocate memory|bad_alloc", str(error))
+    named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return named or (isinstance(error, RuntimeError) and bool(said))

@@ -1,15 +1,15 @@
 """Search, validate, refit and test. Every probe in every study goes through this one loop."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 from sklearn.base import clone
 
-from interp_probe import stats
+from interp_probe import stats, threads
 from interp_probe.probes.base import Candidate, Probe
 
 Fold = tuple[np.ndarray, np.ndarray]  # rows to fit on, rows held out
@@ -56,10 +56,15 @@ class Tested:
 
 def fit(probe: Probe, X: Any, y: np.ndarray, protocol: str = "strict", seed: int = 42) -> Fitted:
     """Choose among the probe's candidates on the training rows alone, and refit the winner."""
+    with threads.blas_for(len(y)):
+        return _fit(probe, X, y, protocol, seed)
+
+
+def _fit(probe: Probe, X: Any, y: np.ndarray, protocol: str, seed: int) -> Fitted:
     final = clone(probe).fit_features(X, y)
     final.classes_ = np.array([0, 1])
     Z = final.features(X)
-    folds = paper_folds(y, seed) if protocol == "paper" else strict_folds(y, seed)
+    folds = make_folds(y, protocol, seed)
     if not folds:
         final.fit_head(Z, y)
         # The paper lets the training AUC stand in.
@@ -71,10 +76,14 @@ def fit(probe: Probe, X: Any, y: np.ndarray, protocol: str = "strict", seed: int
     if protocol == "paper":
         choice, val_auc = _paper_search(probe, Z, y, folds, candidates)
     else:
-        choice, placements = _strict_search(probe, X, y, folds, candidates)
+        choice, placements = _strict_search(probe, X, Z, y, folds, candidates)
         val_auc = float(placements[y == 1].mean())
     final.set_params(**choice).fit_head(Z, y)
     return Fitted(final, choice, val_auc, placements)
+
+
+def make_folds(y: np.ndarray, protocol: str, seed: int) -> list[Fold]:
+    return paper_folds(y, seed) if protocol == "paper" else strict_folds(y, seed)
 
 
 def paper_folds(y: np.ndarray, seed: int) -> list[Fold]:
@@ -123,7 +132,7 @@ def _paper_search(
 
 
 def _strict_search(
-    probe: Probe, X: Any, y: np.ndarray, folds: list[Fold], candidates: list[Candidate]
+    probe: Probe, X: Any, Z: Any, y: np.ndarray, folds: list[Fold], candidates: list[Candidate]
 ) -> tuple[Candidate, np.ndarray]:
     """The candidate whose held-out probabilities have the least squared error.
 
@@ -131,23 +140,27 @@ def _strict_search(
     nearly free of the luck of the search.
     """
 
-    def trials(fold: Fold, some: list[Candidate]) -> Iterator[np.ndarray]:
+    def trials(some: list[Candidate], fold: Fold) -> np.ndarray:
         rows, held = fold
-        inner = clone(probe).fit_features(X[rows], y[rows])
-        return probe.trials(inner.features(X[rows]), y[rows], inner.features(X[held]), some)
+        if probe.fixed_features:
+            return np.array(list(probe.trials(Z[rows], y[rows], Z[held], some)))
+        own = X[rows]
+        inner = clone(probe).fit_features(own, y[rows])
+        features = (inner.features(own), y[rows], inner.features(X[held]))
+        return np.array(list(probe.trials(*features, some)))
 
     screened = len(folds)
     if probe.costly:
         screened = min(-(-SCREENING_ROWS // len(folds[0][1])), screened)
-    tables = [np.array(list(trials(fold, candidates))) for fold in folds[:screened]]
+    tables = list(threads.each(partial(trials, candidates), folds[:screened], len(y)))
     truth = np.concatenate([y[held] for _, held in folds[:screened]])
     errors = np.square(expit(np.hstack(tables)) - truth).mean(axis=1)
     # A candidate that says the same of every row errs little on scarce data, and is of no use.
     constant = np.any([np.ptp(table, axis=1) == 0 for table in tables], axis=0)
     best = int(np.argmin(errors + constant))
 
-    scores = [table[best] for table in tables]
-    scores += [next(trials(fold, [candidates[best]])) for fold in folds[screened:]]
+    later = threads.each(partial(trials, [candidates[best]]), folds[screened:], len(y))
+    scores = [table[best] for table in tables] + [table[0] for table in later]
     placements = np.empty(len(y))
     for (_, held), own in zip(folds, scores, strict=True):
         placements[held] = stats.placements(y[held], own)

@@ -4,15 +4,13 @@ import hashlib
 import json
 import os
 import platform
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from interp_probe.config import RunSettings, Settings
+from interp_probe.config import MOST_BYTES, Settings
 from interp_probe.errors import InputError, first_line
 from interp_probe.storage import write_json
 
@@ -22,42 +20,18 @@ PACKAGES = ("interp-probe", "torch", "transformers", "sae-lens", "scikit-learn",
 INCIDENTAL = {"out", "jobs", "scheduler", "concurrency", "max_cost", "prices", "fail_on"}
 
 SOURCES = ("data", "test", "shifted", "corpus", "translations")
-OUTPUTS = [
-    *("report.html", "report.md", "probe.safetensors", "cfg.json"),
-    *("rows.csv", "scores.csv", "results.csv", "cleaned.jsonl"),
-]
-UNFINISHED = ".unfinished"  # marks outputs that a killed run left as ours to replace
 
 Record = dict[str, Any]
 
 
-@contextmanager
-def run_folder(command: str, settings: RunSettings) -> Iterator[Path]:
-    """Make the folder before any work, and take it away again if a failed run left it empty."""
-    folder = settings.out.expanduser() if settings.out else _new_folder(command, settings)
-    made = not settings.out or not folder.exists()
-    _refuse_to_overwrite(folder, command, settings)
-    folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"{folder} cannot be written to. Choose another --out.")
-    (folder / UNFINISHED).touch()
-    try:
-        yield folder.resolve()
-    finally:
-        if (folder / "run.json").exists() or not any((folder / name).exists() for name in OUTPUTS):
-            (folder / UNFINISHED).unlink(missing_ok=True)
-        if made:
-            with suppress(OSError):
-                folder.rmdir()
-
-
-def header(command: str, settings: Settings, folder: Path | None) -> Record:
+def header(command: str, settings: Settings) -> Record:
+    """What is known before the work starts, so that the hashes are of the files that it reads."""
     from importlib.metadata import version
 
     return {
         "format_version": FORMAT_VERSION,
         "command": command,
-        "run_dir": folder and str(folder),
+        "run_dir": None,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "seed": getattr(settings, "seed", None),
         "settings": plain_settings(settings),
@@ -66,14 +40,12 @@ def header(command: str, settings: Settings, folder: Path | None) -> Record:
     }
 
 
-def save(command: str, settings: RunSettings, folder: Path, results: Record) -> Record:
+def save(start: Record, folder: Path, results: Record) -> Record:
     """An `error` in the results makes a failed run; failed LLM calls make a partial one."""
     status = "partial" if results.get("llm", {}).get("failures") else "complete"
-    if getattr(settings, "dry_run", False):
+    if start["settings"].get("dry_run"):
         status, results = "estimate", {"llm": results["llm"]}  # the rest came from stand-ins
-    record = header(command, settings, folder) | {
-        "status": "failed" if "error" in results else status
-    }
+    record = start | {"run_dir": str(folder), "status": "failed" if "error" in results else status}
     write_json(folder / "run.json", record | results)
     return load(folder)
 
@@ -114,57 +86,21 @@ def lasting_settings(settings: Settings) -> Record:
 
 
 def _inputs(settings: Settings) -> dict[str, str | None]:
-    """The SHA-256 of each input file; None for an input that is not a file."""
-    hashes: dict[str, str | None] = {}
-    for name in SOURCES:
-        if (source := getattr(settings, name, None)) is not None:
-            hashes[name] = None
-            with suppress(TypeError, OSError), Path(source).expanduser().open("rb") as file:
-                hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return hashes
+    given = {name: getattr(settings, name, None) for name in SOURCES}
+    return {name: _sha256(source) for name, source in given.items() if source is not None}
+
+
+def _sha256(source: Any) -> str | None:
+    """None for all but a plain file: reading a pipe would use it up."""
+    with suppress(TypeError, OSError):
+        path = Path(source).expanduser()
+        if path.is_file() and path.stat().st_size <= MOST_BYTES:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return str(value)
     return list(value) if isinstance(value, tuple) else value
-
-
-def _new_folder(command: str, settings: RunSettings) -> Path:
-    subject = re.sub(r"[^\w-]+", "-", getattr(settings, "task", None) or "")[:40]
-    stem = "-".join(filter(None, [f"{datetime.now():%Y%m%d-%H%M%S}", command, subject]))
-    number = 1
-    while True:
-        folder = Path("outputs", stem if number == 1 else f"{stem}-{number}")
-        with suppress(FileExistsError):
-            Path("outputs").mkdir(exist_ok=True)
-            folder.mkdir()
-            return folder
-        if not Path("outputs").is_dir():
-            raise InputError("`outputs` is a file here. Choose a folder with --out.")
-        number += 1
-
-
-def _refuse_to_overwrite(folder: Path, command: str, settings: RunSettings) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give --out a folder.")
-    if not (folder / "run.json").exists():
-        taken = [name for name in OUTPUTS if (folder / name).exists()]
-        if taken and not (folder / UNFINISHED).exists():
-            raise InputError(
-                f"{folder} has a {taken[0]} that a run might replace. Choose a new --out."
-            )
-        return
-    old = load(folder)
-    if old["settings"].get("dry_run"):
-        return  # an estimate is not worth keeping
-    changed = [
-        "--" + name.replace("_", "-")
-        for name, value in plain_settings(settings).items()
-        if name not in INCIDENTAL and old["settings"].get(name, value) != value
-    ]
-    inputs = _inputs(settings).items()
-    changed += [f"--{name}" for name, now in inputs if not now or old["inputs"].get(name) != now]
-    if old["command"] != command or changed:
-        other = f"`{old['command']}`" if old["command"] != command else f"other {changed[0]}"
-        raise InputError(f"{folder} holds another run ({other}). Choose a new --out.")

@@ -1,7 +1,6 @@
 """Texts, a model and an SAE in; cached features out. A warm call loads neither."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ from scipy import sparse
 
 from interp_probe.activations import hub
 from interp_probe.activations.fit import check_fit
-from interp_probe.activations.rows import cut_batch, pool_sparse, sparse_rows
+from interp_probe.activations.rows import pool_sparse, sparse_rows
 from interp_probe.activations.runner import Runner
 from interp_probe.activations.sae_source import STARTER_MODEL, SaeSource
 from interp_probe.activations.sample import SAMPLE_TEXTS
@@ -91,7 +90,8 @@ class Workbench:
         """`dense` at several hooks, from one forward pass."""
         runner = Runner(self.checkpoint, hooks, *self._options)
         stores = {(hook, "pooled"): Store(**runner.key(hook), view="pooled") for hook in hooks}
-        self._fill(runner, stores, list({t: 0 for s in stores.values() for t in s.missing(texts)}))
+        missing = {text: 0 for store in stores.values() for text in store.missing(texts)}
+        runner.fill(stores, list(missing), self._encode)
         return [np.stack(store.read(texts, [pool], np.asarray)) for store in stores.values()]
 
     def sequences(self, texts: Sequence[str]) -> np.ndarray:
@@ -227,29 +227,8 @@ class Workbench:
                 self._check(missing)
             # Pooled rows cost nothing more, and nearly every study wants them next.
             views = {(self.hook, name): self._store(name) for name in (view, "pooled")}
-            self._fill(self.runner, views, missing)
+            self.runner.fill(views, missing, self._encode)
         return store
-
-    def _fill(self, runner: Runner, stores: dict[tuple[str, str], Store], texts: list[str]) -> None:
-        if not texts:
-            return
-        model = runner.model
-        lacking = {place: set(store.missing(texts)) for place, store in stores.items()}
-        with ExitStack() as stack:
-            step = f"Running the model on {len(texts):,} text{'s' * (len(texts) > 1)}"
-            advance = stack.enter_context(track(step, sum(map(len, texts))))
-            writers = {
-                place: stack.enter_context(store.writer()) for place, store in stores.items()
-            }
-            for batch in model.run(texts, advance):
-                offsets = [text.offsets for text in batch.encoded]
-                for (hook, view), add in writers.items():
-                    rows = cut_batch(
-                        view, batch.activations[hook].cpu().numpy(), offsets, self._encode
-                    )
-                    for number, row in zip(batch.rows, rows, strict=True):
-                        if texts[number] in lacking[hook, view]:
-                            add(texts[number], row)
 
     def _encode(self, activations: np.ndarray) -> sparse.csr_array:
         return self._source.sae.encode(self._for_sae(activations))

@@ -152,15 +152,17 @@ def test_several_layers_equal_one_at_a_time(tiny, empty_cache):
         np.testing.assert_allclose(found, alone, atol=1e-5)
 
 
-def test_a_batch_that_runs_out_of_memory_is_halved(tiny, monkeypatch):
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_a_batch_that_runs_out_of_memory_is_halved(tiny, monkeypatch, device):
     hook = "blocks.1.hook_resid_post"
     ours = model.LanguageModel(locate(tiny["gpt2"]), [hook])
     texts = [f"word {letter}" for letter in "abcdefghij"]
     expected, forward, room = by_text(ours, texts, hook), ours._forward, 3
 
     def cramped(group):
-        if len(group) > room:
+        if len(group) > room and device == "cuda":
             raise torch.OutOfMemoryError
+        torch.empty(2**55 if len(group) > room else 0)
         return forward(group)
 
     monkeypatch.setattr(ours, "_forward", cramped)

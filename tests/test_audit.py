@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score
 
 import interp_probe
 from interp_probe import Unfinished
+from interp_probe.activations import hub
 from interp_probe.checks import noise, views
 from interp_probe.checks.similar import near_groups
 from interp_probe.studies import audit as study
@@ -68,6 +69,24 @@ def test_a_shortcut_is_proven_and_rows_against_it_are_not_called_wrong():
     rows = rows_of(run)
     assert rows["against_shortcut"].tolist() == [i % 20 <= 1 for i in range(240)]
     assert not rows["flagged"].any()
+
+
+def test_a_quick_audit_finds_a_shortcut_and_wrong_labels_with_one_model(monkeypatch):
+    loaded, locate = set(), hub.locate
+    monkeypatch.setattr(hub, "locate", lambda name: loaded.add(name) or locate(name))
+    wrong = np.arange(240) % 23 == 0
+    rows = [
+        (text, OTHER[label] if w else label) for (text, label), w in zip(ROWS, wrong, strict=True)
+    ]
+    rows = [
+        (text + "!" * (label == "animal" and i % 10 < 4), label)
+        for i, (text, label) in enumerate(rows)
+    ]
+    run = audit(rows, quick=True)
+    assert '"!"' in found(run, "shortcut")[0]["summary"] and len(loaded) == 1
+    assert average_precision_score(wrong, rows_of(run)["label_error_score"]) > 0.8
+    with pytest.raises(interp_probe.InputError, match="--quick or --preset"):
+        audit(rows, quick=True, preset="starter")
 
 
 def test_the_edit_test_shows_when_a_probe_leans_on_the_cue(only):

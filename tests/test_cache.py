@@ -9,6 +9,7 @@ import interp_probe
 from interp_probe.activations import store
 from interp_probe.activations.model import LanguageModel
 from interp_probe.activations.store import Store
+from interp_probe.storage import digest
 from interp_probe.workbench import Workbench
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -103,7 +104,8 @@ def test_a_full_disk_leaves_no_partial_shard(monkeypatch, empty_cache):
 
 def test_clearing_spares_paid_replies_and_other_files(tiny, empty_cache, cli):
     dense(tiny["gpt2"], ["a"])
-    for name in ("replies/x/a.json", "thesis/draft.tex"):
+    own = ["activations/layer3/run.npy", "thesis/draft.tex", "training/model.safetensors"]
+    for name in (f"replies/{digest('x')}/a.json", *own):
         (empty_cache / name).parent.mkdir(parents=True)
         (empty_cache / name).write_text("{}")
     assert "pooled" in cli("cache")
@@ -111,4 +113,5 @@ def test_clearing_spares_paid_replies_and_other_files(tiny, empty_cache, cli):
         "paid LLM replies"
     ]
     cli("cache", "clear", "--replies")
-    assert [path.name for path in empty_cache.iterdir()] == ["thesis"]
+    left = [path.relative_to(empty_cache) for path in empty_cache.rglob("*") if path.is_file()]
+    assert sorted(map(str, left)) == own

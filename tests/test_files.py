@@ -164,6 +164,17 @@ def test_input_past_the_limits_is_refused(monkeypatch):
         load("bomb.csv.gz")
 
 
+def test_a_long_file_is_refused_before_its_end_is_parsed(monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS", 5)
+    Path("long.csv").write_text("text,label\n" + "a,1\nb,0\n" * 50 + '"unclosed')
+    Path("long.jsonl").write_text('{"text": "a", "label": 1}\n' * 100 + "{")
+    for name in ("long.csv", "long.jsonl"):
+        with pytest.raises(InputError, match="limit"):
+            load(name)
+    Path("gaps.csv").write_text("text,label\na,1\n" + ",\n" * 100 + "b,0\n")
+    assert load("gaps.csv").rows.texts == ["a", "b"]
+
+
 def test_unlabelled_texts_keep_their_order_and_their_blanks():
     Path("lines.txt").write_text("one, two\nthree\n")
     Path("column.csv").write_text('text\na\n""\nb\n')

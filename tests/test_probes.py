@@ -4,18 +4,20 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from interp_probe import evaluate, stats
+from interp_probe import evaluate, stats, threads
 from interp_probe.probes import sequence, solvers
-from interp_probe.probes.linear import LogisticProbe, PCAProbe, SparseProbe, rank_latents
+from interp_probe.probes.linear import C_GRID, LogisticProbe, PCAProbe, SparseProbe, rank_latents
 from interp_probe.probes.mlp import MLPProbe
 from interp_probe.probes.neighbours import KNNProbe
 from interp_probe.probes.saving import KINDS, load_probe, save_probe
@@ -76,6 +78,38 @@ def test_the_l1_path_equals_scikit_learn(seed):
         )
         np.testing.assert_allclose(X @ w + b, oracle.decision_function(X), atol=0.02, rtol=0.005)
         assert abs(np.count_nonzero(w) - np.count_nonzero(oracle.coef_)) <= 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_l2_path_bears_huge_and_nearly_equal_columns(seed):
+    X, y = problem(400, 30, seed)
+    X = np.column_stack([X, 3000 * X[:, 5] + X[:, 6], X[:, :4], np.ones(400)]).astype(np.float64)
+    for C, w, b in zip(C_GRID, *solvers.ridge_path(X, y, C_GRID), strict=True):
+        exact = LogisticRegression(C=C, solver="newton-cg", tol=1e-8, max_iter=500).fit(X, y)
+        np.testing.assert_allclose(expit(X @ w + b), exact.predict_proba(X)[:, 1], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "probe", [LogisticProbe(), SparseProbe(4), XGBoostProbe(), MLPProbe(draws=2)]
+)
+def test_threads_change_no_result(probe, monkeypatch):
+    X, y = problem(160, 6)
+    monkeypatch.setattr(threads, "cpu_count", lambda: 4)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    threaded = evaluate.fit(probe, X, y)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    plain = evaluate.fit(probe, X, y)
+    assert threaded.choice == plain.choice
+    np.testing.assert_array_equal(threaded.placements, plain.placements)
+
+
+def test_ctrl_c_is_not_swallowed_by_the_mlp(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(MLPClassifier, "_backprop", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        MLPProbe().fit(*problem(30, 4))
 
 
 @pytest.mark.parametrize("shape", [(40, 60), (200, 30)])

@@ -18,6 +18,7 @@ ALIASES = {
     "mistral-7b": "mistralai/Mistral-7B-v0.1",
 }
 OWNERS = {"pythia-": "EleutherAI", "gemma-": "google", "qwen": "Qwen", "gpt2-": "openai-community"}
+MAIN_FILES = {"AutoConfig": "config.json", "AutoTokenizer": "tokenizer.json"}
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,13 @@ class Checkpoint:
 
     def load(self, loader: Any, **options: Any) -> Any:
         """Call a transformers class's `from_pretrained`."""
+        # Given a name, transformers goes to the hub even when every file is on disk.
+        on_disk = (self.folder / MAIN_FILES.get(loader.__name__, "model.safetensors")).exists()
+        source = str(self.folder) if on_disk else self.name
         with quiet_transformers():
             try:
-                return loader.from_pretrained(
-                    self.name, revision=self.revision or "main", **options
-                )
-            except (OSError, ValueError) as error:
+                return loader.from_pretrained(source, revision=self.revision or "main", **options)
+            except Exception as error:  # the transport's errors, and each file format's, come too
                 raise _unavailable(self.name, error) from error
 
 
@@ -98,11 +100,23 @@ def _snapshot(name: str) -> Path:
     return Path(config).parent
 
 
-def _unavailable(name: str, error: Exception) -> InputError:
+def _unavailable(name: str, error: BaseException) -> InputError:
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    hubs = error.__cause__ if type(error) is OSError else error  # transformers wraps the hub's
+    if isinstance(hubs, GatedRepoError):
+        return InputError(
+            f"The model {name!r} is gated. Accept its licence at https://huggingface.co/{name}, "
+            "then run `hf auth login`."
+        )
+    if isinstance(hubs, RepositoryNotFoundError):
+        return InputError(
+            f"There is no folder or public model {name!r}. Check the spelling; for a private "
+            "model, run `hf auth login`."
+        )
     return InputError(
         f"The model {name!r} could not be loaded: {first_line(error)}\n"
-        "Give a Hugging Face id or a folder, and check the network. For a gated model, accept "
-        "its licence on huggingface.co and run `hf auth login`."
+        "Give a Hugging Face id or a folder, and check the network."
     )
 
 

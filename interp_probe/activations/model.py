@@ -12,7 +12,7 @@ import transformers
 from interp_probe.activations import hooks, kernels
 from interp_probe.activations.hub import Checkpoint, quiet_transformers
 from interp_probe.activations.tokens import Encoded, Tokenizer
-from interp_probe.errors import InputError, InterpProbeError
+from interp_probe.errors import InputError, InterpProbeError, is_out_of_memory
 
 # Small enough for a CPU's cache; large enough to fill a GPU.
 BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 16384}
@@ -95,7 +95,9 @@ class LanguageModel:
         kernels.speed_up(self.blocks, device, dtype, [site.module for site in self.sites.values()])
         try:
             self.network.to(device)
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise InterpProbeError(
                 f"The model does not fit on {device}. Try --dtype bfloat16 or --device cpu."
             ) from error
@@ -119,7 +121,9 @@ class LanguageModel:
                 group = [encoded[row] for row in rows]
                 try:
                     activations = self._forward(group)
-                except torch.OutOfMemoryError as error:
+                except RuntimeError as error:
+                    if not is_out_of_memory(error):
+                        raise
                     if len(rows) == 1:
                         raise InterpProbeError(
                             f"One text does not fit in the memory of {self.device}. "

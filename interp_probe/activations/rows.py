@@ -9,12 +9,14 @@ from interp_probe.activations.store import Row
 
 SEQUENCE_TOKENS = 256  # multi-token probes read this many, from the end
 
+Encode = Callable[[np.ndarray], sparse.csr_array]
+
 
 def cut_batch(
     view: str,
     activations: np.ndarray,
     offsets: list[np.ndarray],
-    encode: Callable[[np.ndarray], sparse.csr_array],
+    encode: Encode,
 ) -> list[Row]:
     """One row for each text of a batch, in the view "pooled", "sequence" or "latents"."""
     bounds = np.cumsum([0, *map(len, offsets)]).tolist()

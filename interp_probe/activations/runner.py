@@ -3,10 +3,13 @@
 import os
 import platform
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from interp_probe.activations.hub import Checkpoint
+from interp_probe.activations.rows import Encode, cut_batch
+from interp_probe.activations.store import Store
 from interp_probe.progress import track
 from interp_probe.storage import remember
 
@@ -58,6 +61,24 @@ class Runner:
     def model(self) -> "LanguageModel":
         dtype = self.hardware["dtype"]
         return self._model or self._load(dtype)
+
+    def fill(self, stores: dict[tuple[str, str], Store], texts: list[str], encode: Encode) -> None:
+        """Run the texts once, and add to each store, by its hook and view, the rows it lacks."""
+        if not texts:
+            return
+        model = self.model
+        lacking = {place: set(store.missing(texts)) for place, store in stores.items()}
+        with ExitStack() as stack:
+            step = f"Running the model on {len(texts):,} text{'s' * (len(texts) > 1)}"
+            advance = stack.enter_context(track(step, sum(map(len, texts))))
+            writers = {place: stack.enter_context(s.writer()) for place, s in stores.items()}
+            for batch in model.run(texts, advance):
+                offsets = [text.offsets for text in batch.encoded]
+                for (hook, view), add in writers.items():
+                    rows = cut_batch(view, batch.activations[hook].cpu().numpy(), offsets, encode)
+                    for number, row in zip(batch.rows, rows, strict=True):
+                        if texts[number] in lacking[hook, view]:
+                            add(texts[number], row)
 
     def _load(self, dtype: str) -> "LanguageModel":
         with track(f"Loading {self.checkpoint.name}"):

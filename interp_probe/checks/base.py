@@ -36,6 +36,15 @@ class Finding:
     details: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Artefact:
+    """A severe shortcut that is no part of the task."""
+
+    target: int  # the class that it was found for
+    mined: Mined
+    present: np.ndarray  # in each distinct text
+
+
 class Audit:
     """The data as given, and as distinct texts, since repeats would inflate the later checks."""
 
@@ -63,10 +72,8 @@ class Audit:
 
         # What checks leave for later ones, and for the report.
         self.cues: list[Cue] = []  # every surface shortcut that was reported
-        self.planted: tuple[np.ndarray, NoiseModel] | None = (
-            None  # labels with flips, and their model
-        )
-        self.artefacts: list[tuple[int, Mined]] = []  # each with the class that it was found for
+        self.artefacts: list[Artefact] = []
+        self.planted: tuple[np.ndarray, NoiseModel] | None = None  # flipped labels; their model
         self.columns: dict[str, Sequence[Any]] = {}  # for rows.csv
         self.extras: dict[str, Any] = {}
 

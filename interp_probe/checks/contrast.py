@@ -26,9 +26,8 @@ class Contrast:
         self.target = target
         self.name = audit.classes[target]
         self.rest = f'"{audit.classes[1 - target]}"' if len(audit.classes) == 2 else "other"
-        rows = Part(audit.texts, (audit.y == target).astype(int), np.arange(len(audit.y))).take(
-            audit.independent
-        )
+        every = Part(audit.texts, (audit.y == target).astype(int), np.arange(len(audit.y)))
+        rows = every.take(audit.independent)
         sides = [np.flatnonzero(rows.y == label) for label in (0, 1)]
         self.usable = min(map(len, sides)) >= LEAST_ROWS
         # Alternating sides, so that the first rows of each half hold both.
@@ -69,10 +68,9 @@ class Contrast:
     @cached_property
     def _dense_probe(self) -> Callable[[list[str]], np.ndarray]:
         """The probability of the class, by a logistic probe on the last token and the mean."""
-        bench, train = (
-            self.audit.reader.bench,
-            self.search.take(range(min(len(self.search), MODEL_ROWS))),
-        )
+        bench, train = self.audit.reader.bench, self.search.first(MODEL_ROWS)
+        if bench.source:
+            bench.prepare_traces(train.texts)  # the check of latents reads these rows next
 
         def features(texts: list[str]) -> np.ndarray:
             return bench.dense(texts, "last") + bench.dense(texts, "mean")

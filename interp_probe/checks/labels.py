@@ -1,19 +1,20 @@
 """Labels that are probably wrong, each with a suggestion and a reason."""
 
-from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
-from interp_probe import stats
+from interp_probe import stats, threads
 from interp_probe.checks import noise, reasons, self_check
-from interp_probe.checks.base import EXAMPLES, Audit, Finding, Skip, by_share
+from interp_probe.checks.base import EXAMPLES, Artefact, Audit, Finding, Skip, by_share
 from interp_probe.checks.views import Smoother, views
 from interp_probe.interpret.cues import without
 from interp_probe.interpret.mining import Mined
 from interp_probe.progress import track
 
 LEAST_TEXTS = 10
-REVIEW_ROWS = 200
+REVIEW_ROWS = (20, 200)  # least and most
 WEAK_AUC = 0.7
 STRONG_GAP = 0.5
 MOST_UPHELD = 0.5
@@ -22,38 +23,52 @@ MOST_UPHELD = 0.5
 def label_errors(audit: Audit) -> list[Finding]:
     if len(audit.texts) < LEAST_TEXTS:
         raise Skip(f"it needs {LEAST_TEXTS} distinct texts")
-    # With the shortcuts left in, every row that goes against one would look mislabelled.
-    texts = [without(text, [mined.cue for _, mined in _strong(audit)]) for text in audit.texts]
-    labellings = [audit.y]
-    if audit.settings.self_check:
-        labellings.append(self_check.flip(audit))
-    model, *planted = fit_models(audit, texts, labellings)
+    # With the strong shortcuts left in, every row that goes against one would look mislabelled.
+    strong = [artefact for artefact in audit.artefacts if artefact.mined.gap >= STRONG_GAP]
+    texts = [without(text, [artefact.mined.cue for artefact in strong]) for text in audit.texts]
+    labellings = [audit.y, self_check.flip(audit)] if audit.settings.self_check else [audit.y]
+    model, *planted = _fit_models(audit, texts, labellings, strong)
     if planted:
         audit.planted = (labellings[1], planted[0])
 
     posterior = model.posterior(_evidence(audit, model))[audit.row_texts]
     others = posterior * (np.arange(len(audit.classes)) != audit.row_labels[:, None])
-    scores, suggested = others.sum(axis=1), others.argmax(axis=1)
+    scores = others.sum(axis=1)
     flagged = scores > 0.5
-    ranked = np.argsort(-scores, kind="stable")
-    # One row of each text and label is enough to review.
-    firsts = {(audit.row_texts[row], audit.row_labels[row]): row for row in ranked[::-1].tolist()}
-    review = [
-        row for row in ranked.tolist() if firsts[audit.row_texts[row], audit.row_labels[row]] == row
-    ]
-    review = review[: min(max(int(flagged[review].sum()), 20), REVIEW_ROWS)]
-    why = reasons.explain(
-        audit, texts, sorted({*review, *np.flatnonzero(flagged).tolist()}), suggested, review
-    )
+    against = _against_shortcuts(audit) & ~flagged
+    audit.columns |= {"label_error_score": scores.tolist(), "flagged": flagged.tolist()}
+    _review(audit, texts, scores, flagged, suggested=others.argmax(axis=1))
+    audit.columns["against_shortcut"] = against.tolist()
 
+    present = [c for c in range(len(audit.classes)) if 0 < (audit.y == c).sum() < len(audit.y)]
+    aucs = [stats.auc((audit.y == c) * 1, model.belief[:, c]) for c in present]
+    details = {
+        "flagged": int(flagged.sum()),
+        "estimated_rate": float(scores.mean()),
+        "auc": float(np.mean(aucs or [0.5])),
+        "against_shortcut": int(against.sum()),
+    }
+    audit.extras["labels"] = details | {"histogram": np.histogram(scores, 10, (0, 1))[0].tolist()}
+    return [_finding(audit, details)] if flagged.any() else []
+
+
+def _review(
+    audit: Audit, texts: list[str], scores: np.ndarray, flagged: np.ndarray, suggested: np.ndarray
+) -> None:
+    """Leave a list of the most suspect rows, and a reason for every flagged one."""
+    # One row of each text and label is enough to review.
+    firsts: dict[tuple[int, int], int] = {}
+    for row in np.argsort(-scores, kind="stable").tolist():
+        firsts.setdefault((audit.row_texts[row], audit.row_labels[row]), row)
+    review = list(firsts.values())
+    review = review[: np.clip(flagged[review].sum(), *REVIEW_ROWS)]
+    rows = sorted({*review, *np.flatnonzero(flagged).tolist()})
+    why = reasons.explain(audit, texts, rows, suggested, review)
     audit.columns |= {
-        "label_error_score": scores.tolist(),
-        "flagged": flagged.tolist(),
         "suggested_label": [
             audit.classes[c] if row in why else None for row, c in enumerate(suggested)
         ],
         "reason": [why[row].text if row in why else None for row in range(len(scores))],
-        "against_shortcut": (against := _against_shortcuts(audit) & ~flagged).tolist(),
     }
     audit.extras["review"] = [
         audit.example(audit.row_texts[row], why[row].spans(audit.task.rows.texts[row]))
@@ -61,80 +76,58 @@ def label_errors(audit: Audit) -> list[Finding]:
         | {"suggested": audit.classes[suggested[row]], "reason": why[row].text}
         for row in review
     ]
-    present = [c for c in range(len(audit.classes)) if 0 < (audit.y == c).sum() < len(audit.y)]
-    auc = float(
-        np.mean([stats.auc((audit.y == c) * 1, model.belief[:, c]) for c in present] or [0.5])
-    )
-    details = {
-        "flagged": int(flagged.sum()),
-        "estimated_rate": float(scores.mean()),
-        "auc": auc,
-        "against_shortcut": int(against.sum()),
-    }
-    audit.extras["labels"] = details | {"histogram": np.histogram(scores, 10, (0, 1))[0].tolist()}
-    if not flagged.any():
-        return []
+
+
+def _finding(audit: Audit, details: dict[str, float]) -> Finding:
     summary = (
-        f"{flagged.sum():,} rows are more likely mislabelled than not; about {scores.mean():.1%} "
-        "of all labels may be wrong."
+        f"{details['flagged']:,} rows are more likely mislabelled than not; about "
+        f"{details['estimated_rate']:.1%} of all labels may be wrong."
     )
-    if auc < WEAK_AUC:
+    if (auc := details["auc"]) < WEAK_AUC:
         summary += f" The labels are hard to predict (AUC {auc:.2f}), so both figures are rough."
-    if against.any():
-        summary += f" {against.sum():,} other rows go against a shortcut, but look right."
+    if against := details["against_shortcut"]:
+        summary += f" {against:,} other rows go against a shortcut, but look right."
+    severity = by_share(details["flagged"] / len(audit.row_labels), 0.05, 0.01)
     advice = "Read the review list from the top, and stop when the labels there are mostly right."
     examples = audit.extras["review"][:EXAMPLES]
-    return [
-        Finding(
-            "label_errors",
-            by_share(float(flagged.mean()), 0.05, 0.01),
-            summary,
-            advice,
-            examples,
-            details,
-        )
-    ]
+    return Finding("label_errors", severity, summary, advice, examples, details)
 
 
-def fit_models(
-    audit: Audit, texts: list[str], labellings: Sequence[np.ndarray]
+def _fit_models(
+    audit: Audit, texts: list[str], labellings: list[np.ndarray], strong: list[Artefact]
 ) -> list[noise.NoiseModel]:
     """A model for each labelling of the texts. The costly part is shared between them."""
-    tables: list[list[np.ndarray]] = [[] for _ in labellings]
-    for view in views(audit.reader.bench, texts):
-        with track("Scoring labels from another view of the text"):
+
+    def held_out(view: Any) -> list[np.ndarray]:
+        slow = len(texts) >= threads.LARGE_ROWS
+        with track("Scoring labels from another view of the text") if slow else nullcontext():
             smoother = Smoother(view)
-            for table, y in zip(tables, labellings, strict=True):
-                table.append(smoother.held_out(y, len(audit.classes)))
+        return [smoother.held_out(y, len(audit.classes)) for y in labellings]
+
+    every = views(audit.reader.bench, texts, audit.settings.quick)
     models = []
-    for table, y in zip(tables, labellings, strict=True):
+    by_view = threads.each(held_out, every, len(texts))
+    for y, *table in zip(labellings, *by_view, strict=True):
         model = noise.fit(np.array(table), y)
-        cues = [
-            view for cue in _strong(audit) if (view := _if_sound(audit, *cue, y, model)) is not None
-        ]
+        cues = [_as_view(cue, model) for cue in strong if _is_sound(cue, y, model)]
         models.append(noise.fit(np.array(table + cues), y) if cues else model)
     return models
 
 
-def _strong(audit: Audit) -> list[tuple[int, Mined]]:
-    """The shortcuts that could outvote the rest of a text."""
-    return [(target, mined) for target, mined in audit.artefacts if mined.gap >= STRONG_GAP]
-
-
-def _if_sound(
-    audit: Audit, target: int, mined: Mined, y: np.ndarray, model: noise.NoiseModel
-) -> np.ndarray | None:
-    """A cue as one more view, unless the rest of the text sides with the labels that go against it.
+def _is_sound(cue: Artefact, y: np.ndarray, model: noise.NoiseModel) -> bool:
+    """False if the rest of the text sides with the labels that go against the cue.
 
     That tells a shortcut, whose exceptions are right, from a keyword, whose exceptions are errors.
     """
-    has = np.array([mined.cue.found(text) for text in audit.texts])
-    against = _against(mined, has, y == target)
-    upheld = (model.belief[:, target] > np.mean(y == target)) == (y == target)
-    if against.any() and upheld[against].mean() > MOST_UPHELD:
-        return None
+    in_class = y == cue.target
+    against = _against(cue.mined, cue.present, in_class)
+    upheld = (model.belief[:, cue.target] > in_class.mean()) == in_class
+    return not (against.any() and upheld[against].mean() > MOST_UPHELD)
+
+
+def _as_view(cue: Artefact, model: noise.NoiseModel) -> np.ndarray:
     view = np.zeros_like(model.belief)
-    view[:, target] = (has - has.mean()) * np.sign(mined.auc - 0.5)
+    view[:, cue.target] = (cue.present - cue.present.mean()) * np.sign(cue.mined.auc - 0.5)
     return view
 
 
@@ -154,9 +147,8 @@ def _evidence(audit: Audit, model: noise.NoiseModel) -> np.ndarray:
 
 def _against_shortcuts(audit: Audit) -> np.ndarray:
     against = np.zeros(len(audit.row_labels), bool)
-    for target, mined in audit.artefacts:
-        has = np.array([mined.cue.found(text) for text in audit.texts])[audit.row_texts]
-        against |= _against(mined, has, audit.row_labels == target)
+    for cue in audit.artefacts:
+        against |= _against(cue.mined, cue.present[audit.row_texts], audit.row_labels == cue.target)
     return against
 
 

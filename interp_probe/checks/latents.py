@@ -6,14 +6,13 @@ from interp_probe import stats
 from interp_probe.checks.base import EXAMPLES, Audit, Finding, Severity, Skip, by_share
 from interp_probe.checks.contrast import EDIT_ROWS, MODEL_ROWS, Contrast, contrasts
 from interp_probe.checks.shortcuts import ADVICE, NATURE, judge, nature_of, rates_in_words
-from interp_probe.data.task import Part
 from interp_probe.interpret import edits, mining
 from interp_probe.interpret.cues import Cue
 from interp_probe.interpret.evidence import Evidence
 from interp_probe.interpret.examples import window
 from interp_probe.interpret.interpreter import Judgement
 from interp_probe.interpret.reader import Reading
-from interp_probe.probes.linear import rank_latents
+from interp_probe.probes.linear import column, columns, rank_latents
 
 CANDIDATES = 24
 LEAST_AUC = 0.68
@@ -24,7 +23,8 @@ MOST_LATENTS = 4
 def latent_shortcuts(audit: Audit) -> list[Finding]:
     reader = audit.reader
     if reader.bench.source is None:
-        raise Skip("this model has no SAE: add --sae")
+        quick = audit.settings.quick
+        raise Skip("--quick reads no latents" if quick else "this model has no SAE: add --sae")
     sides = contrasts(audit)
     found = [
         (auc, side, latent)
@@ -37,7 +37,7 @@ def latent_shortcuts(audit: Audit) -> list[Finding]:
     chosen = list(strongest.items())[::-1][:MOST_LATENTS]
     evidence: list[Evidence] = []
     for latent, (_, side) in chosen:
-        texts = _sample(side.search).texts + _sample(side.confirm).texts
+        texts = side.search.first(MODEL_ROWS).texts + side.confirm.first(MODEL_ROWS).texts
         evidence += reader.evidence([latent], texts, len(texts))
     readings = reader.read(evidence)
     signals = [
@@ -52,23 +52,19 @@ def latent_shortcuts(audit: Audit) -> list[Finding]:
     ]
 
 
-def _sample(half: Part) -> Part:
-    return half.take(range(min(len(half), MODEL_ROWS)))
-
-
 def _candidates(side: Contrast, tried: int) -> dict[int, float]:
     """Latents, with their held-out AUCs, that say something that the surface cues do not."""
     audit = side.audit
-    search, confirm = _sample(side.search), _sample(side.confirm)
+    search, confirm = side.search.first(MODEL_ROWS), side.confirm.first(MODEL_ROWS)
     X, held = (
         audit.reader.bench.latents(half.texts, audit.settings.pool) for half in (search, confirm)
     )
     top = rank_latents(X, search.y, normalise=True)[:CANDIDATES]
-    known = [np.array([cue.found(text) for text in confirm.texts], float) for cue in audit.cues]
+    known = [cue.present(confirm.texts) * 1.0 for cue in audit.cues]
     known.append(np.log1p([len(text) for text in confirm.texts]))
     aucs = {}
     for latent, before, values in zip(
-        top.tolist(), X[:, top].toarray().T, held[:, top].toarray().T, strict=True
+        top.tolist(), columns(X, top).T, columns(held, top).T, strict=True
     ):
         sign = np.sign(stats.auc(search.y, before) - 0.5)
         if stats.auc(confirm.y, sign * values) < LEAST_AUC or not side.confirms(
@@ -84,8 +80,8 @@ def _candidates(side: Contrast, tried: int) -> dict[int, float]:
 
 
 def _finding(side: Contrast, reading: Reading, auc: float, judgement: Judgement) -> Finding:
-    audit, rows, latent = side.audit, _sample(side.confirm), int(reading.evidence.latent)
-    fires = audit.reader.bench.latents(rows.texts, audit.settings.pool)[:, [latent]].toarray()[:, 0]
+    audit, rows, latent = side.audit, side.confirm.first(MODEL_ROWS), int(reading.evidence.latent)
+    fires = column(audit.reader.bench.latents(rows.texts, audit.settings.pool), latent)
     rates = [float(np.mean(fires[rows.y == label] != 0)) for label in (0, 1)]
     auc = max(auc, 1 - auc)
     nature = (

@@ -41,7 +41,7 @@ def propose(side: Contrast, known: Sequence[Cue], least_gap: float) -> list[Mine
             result["probe_leans_on_it"] = side.edit_test(edited)["dense_leans"]
         return result | {"new": cue in new}
 
-    shown = rows.take(range(min(len(rows), SHOWN_ROWS)))
+    shown = rows.first(SHOWN_ROWS)
     values = {
         "rounds": agent.ROUNDS,
         "task": side.description,

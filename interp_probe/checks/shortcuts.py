@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from interp_probe import stats
-from interp_probe.checks.base import EXAMPLES, Audit, Finding, Severity, by_share
+from interp_probe.checks.base import EXAMPLES, Artefact, Audit, Finding, Severity, by_share
 from interp_probe.checks.contrast import EDIT_ROWS, Contrast, contrasts
 from interp_probe.checks.proposals import propose
 from interp_probe.interpret import edits, mining
@@ -46,7 +46,7 @@ def surface_shortcuts(audit: Audit) -> list[Finding]:
         findings.append(_finding(side, mined, judgement))
         audit.cues.append(mined.cue)
         if findings[-1].severity == "high" and findings[-1].details["nature"] != "task":
-            audit.artefacts.append((side.target, mined))
+            audit.artefacts.append(Artefact(side.target, mined, mined.cue.present(audit.texts)))
     lengths = [finding for side in sides if (finding := _length(side, len(sides)))]
     return findings + sorted(lengths, key=lambda finding: -finding.details["auc"])[:1]
 
@@ -58,7 +58,7 @@ def confirmed(side: Contrast, tried: int = 1) -> list[Mined]:
         mined += propose(side, [m.cue for m in mined], LEAST_GAP)
     kept = []
     for first in mined:
-        present = np.array([first.cue.found(text) for text in side.confirm.texts], float)
+        present = first.cue.present(side.confirm.texts)
         if side.confirms(side.confirm.y, present * np.sign(first.auc - 0.5), tried * len(mined)):
             kept.append(mining.measure(first.cue, side.confirm.texts, side.confirm.y))
     return kept
@@ -94,9 +94,7 @@ def _finding(side: Contrast, mined: Mined, judgement: Judgement) -> Finding:
         severity = by_share(mined.gap, 0.45, 0.3) if in_prose else by_share(mined.gap, 0.3, 0.2)
     auc = max(mined.auc, 1 - mined.auc)
     name = str(cue)
-    having = [i for i, text in zip(rows.rows, rows.texts, strict=True) if cue.found(text)][
-        :EXAMPLES
-    ]
+    having = rows.rows[cue.present(rows.texts)][:EXAMPLES]
     return Finding(
         "shortcut",
         severity,
@@ -123,7 +121,7 @@ def _length(side: Contrast, tried: int) -> Finding | None:
     if max(medians) < LEAST_LENGTH_RATIO * min(medians):
         return None
     rates = [float(np.mean(lengths[y == label] > np.median(lengths))) for label in (0, 1)]
-    # The edit doubles a text's length by giving back its first half; the control swaps the halves.
+    # The edit makes a text's second half whole again; the control puts its first half instead.
     texts = side.confirm.texts[:EDIT_ROWS]
     halves = [(text[: len(text) // 2], text[len(text) // 2 :]) for text in texts]
     edited = edits.Edits([end for _, end in halves], texts, [start for start, _ in halves])

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import lapack
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from interp_probe.interpret.local import embedder
@@ -16,17 +17,19 @@ ENCODER_HOOKS = ["blocks.6.hook_resid_post", "blocks.11.hook_resid_post"]
 LANDMARKS = 1600
 ROWS_AT_ONCE = 4096
 PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+JITTER = 1e-3  # keeps the kernel invertible in float32 when texts are alike
 MOST_CHARACTERS = 1500
 
 
-def views(bench: Workbench, texts: Sequence[str]) -> Iterator[Any]:
+def views(bench: Workbench, texts: Sequence[str], quick: bool) -> Iterator[Any]:
     """Matrices with rows of unit length, one at a time, so that they are not all in memory."""
-    for pool in ("last", "mean"):
-        yield _unit(bench.dense(texts, pool))
-    device, tokens = bench.runner.device, bench.runner.max_tokens
-    yield _unit(embedder(device).dense(texts, "mean"))
-    encoder = Workbench(ENCODER, ENCODER_HOOKS[-1], device=device, max_tokens=tokens)
-    yield from map(_unit, encoder.layers(texts, ENCODER_HOOKS, "mean"))
+    yield _unit(bench.dense(texts, "mean"))
+    if not quick:
+        yield _unit(bench.dense(texts, "last"))
+        device, tokens = bench.runner.device, bench.runner.max_tokens
+        yield _unit(embedder(device, tokens).dense(texts, "mean"))
+        encoder = Workbench(ENCODER, ENCODER_HOOKS[-1], device=device, max_tokens=tokens)
+        yield from map(_unit, encoder.layers(texts, ENCODER_HOOKS, "mean"))
     ends = [text[-MOST_CHARACTERS:] for text in texts]
     yield _tfidf(ends, token_pattern=WORDS_AND_MARKS, ngram_range=(1, 2))
     yield _tfidf(ends, analyzer="char_wb", ngram_range=(2, 5), lowercase=False)
@@ -40,23 +43,21 @@ class Smoother:
 
     def __init__(self, X: Any):
         kernel = _kernel(X[:LANDMARKS])
-        values, vectors = linalg.eigh(kernel(X[:LANDMARKS]), driver="evd", check_finite=False)
-        real = values > 1e-5 * max(values[-1], 1e-12)
-        values, vectors = values[real], vectors[:, real]
-        self.basis = vectors
-        if X.shape[0] > LANDMARKS:
-            starts, whiten = range(0, X.shape[0], ROWS_AT_ONCE), vectors / np.sqrt(values)
-            self.basis = np.empty((X.shape[0], len(values)), np.float32)
-            for start in starts:
-                self.basis[start : start + ROWS_AT_ONCE] = (
-                    kernel(X[start : start + ROWS_AT_ONCE]) @ whiten
-                )
-            values, vectors = linalg.eigh(
-                self.basis.T @ self.basis, driver="evd", check_finite=False
-            )
-            for start in starts:
-                self.basis[start : start + ROWS_AT_ONCE] @= vectors / np.sqrt(values)
-        self.shrink = (values[:, None] / (values[:, None] + PENALTIES)).astype(np.float32)
+        likeness = kernel(X[:LANDMARKS])
+        likeness.flat[:: len(likeness) + 1] += JITTER
+        if X.shape[0] <= LANDMARKS:
+            values, vectors = np.linalg.eigh(likeness)
+            self.basis = vectors * np.sqrt(values.clip(0))
+        else:
+            whiten = lapack.strtri(np.linalg.cholesky(likeness), lower=True)[0].T
+            self.basis = np.empty((X.shape[0], LANDMARKS), np.float32)
+            parts = [slice(i, i + ROWS_AT_ONCE) for i in range(0, X.shape[0], ROWS_AT_ONCE)]
+            for part in parts:
+                self.basis[part] = kernel(X[part]) @ whiten
+            values, vectors = np.linalg.eigh(self.basis.T @ self.basis)
+            for part in parts:
+                self.basis[part] @= vectors
+        self.shrink = (1 / (values[:, None] + PENALTIES)).astype(np.float32)
         blocks = np.array_split(self.basis, len(self.basis) // ROWS_AT_ONCE + 1)
         self.leverage = np.concatenate([np.square(block) @ self.shrink for block in blocks])
 

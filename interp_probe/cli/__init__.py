@@ -1,5 +1,7 @@
 """The command line. Each command calls the API function of its name, and shows the record."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -11,7 +13,7 @@ import click
 
 from interp_probe import api
 from interp_probe.cli.options import parameter
-from interp_probe.errors import InterpProbeError, Unfinished, first_line
+from interp_probe.errors import InterpProbeError, Unfinished, first_line, is_out_of_memory
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -24,6 +26,9 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show every text
         sys.stdout.reconfigure(errors="replace")
+    # Walking the millions of objects that torch and its kin import takes seconds, and frees none.
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
 
 
 def _add(name: str) -> None:
@@ -75,7 +80,7 @@ def _fail(error: BaseException) -> None:
             f"{first_line(error)}\nCheck that there is room and permission to write, or choose "
             "other folders with --out and INTERP_PROBE_CACHE. Finished work is kept."
         )
-    elif isinstance(error, MemoryError):
+    elif is_out_of_memory(error):
         message = "The run ran out of memory. Give it fewer rows, or a lower --max-tokens."
     else:
         message = (

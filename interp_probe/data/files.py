@@ -8,7 +8,8 @@ from typing import Any
 
 from interp_probe.config import DataSettings
 from interp_probe.data import benchmark
-from interp_probe.data.tables import Table, read_table
+from interp_probe.data.objects import Table
+from interp_probe.data.tables import read_table
 from interp_probe.data.task import Rows, Task
 from interp_probe.errors import InputError, suggest
 
@@ -29,10 +30,10 @@ def load_task(settings: DataSettings, binary: bool = True) -> Task:
         task = benchmark.load(settings.task)
         spellings.tidy(task.classes)
     else:
-        table = labelled_table(settings.data, settings)
+        table = _labelled_table(settings.data, settings)
         rows = _rows(table, settings, spellings)
         classes = sorted(set(rows.labels), key=_label_order)
-        task = Task(table.name, None, rows, classes[-1])
+        task = Task(table.name, None, rows, classes[-1], source=table)
         _check_classes(task, binary and settings.positive is None)
     if settings.positive is not None:
         positive = spellings.known.get(_fold(settings.positive))
@@ -45,7 +46,7 @@ def load_task(settings: DataSettings, binary: bool = True) -> Task:
     extra: dict[str, Any] = {}
     for name in ("test", "shifted"):
         if (source := getattr(settings, name)) is not None:
-            extra[name] = _rows(labelled_table(source, settings), settings, spellings)
+            extra[name] = _rows(_labelled_table(source, settings), settings, spellings)
             if unknown := sorted(set(extra[name].labels) - set(task.classes)):
                 raise InputError(
                     f"--{name} has the labels {unknown[:5]}, which the training data lacks. "
@@ -66,7 +67,7 @@ def load_texts(
     return _texts(table, None if lacking else column)
 
 
-def labelled_table(source: Any, settings: DataSettings) -> Table:
+def _labelled_table(source: Any, settings: DataSettings) -> Table:
     wanted = [
         (settings.text_column,) if settings.text_column else TEXT_NAMES,
         (settings.label_column,) if settings.label_column else LABEL_NAMES,

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from interp_probe.data.objects import Table
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -28,6 +30,7 @@ class Task:
     shifted: Rows | None = None
     shift: str | None = None  # how the shifted set differs, in words
     benchmark: bool = False
+    source: Table | None = None  # a user's data, with all its columns
     notes: list[str] = field(default_factory=list)  # what reading changed or assumed
 
     @property
@@ -66,6 +69,9 @@ class Part:
     def take(self, positions: Sequence[int] | np.ndarray) -> "Part":
         index = np.asarray(positions, dtype=np.int64)
         return Part([self.texts[i] for i in index], self.y[index], self.rows[index])
+
+    def first(self, count: int) -> "Part":
+        return Part(self.texts[:count], self.y[:count], self.rows[:count])
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+
 from interp_probe.interpret.patterns import Pattern
 from interp_probe.interpret.rules import Rule
 
@@ -68,6 +70,9 @@ class Cue:
 
     def found(self, text: str) -> bool:
         return CASES[self.text][0](text) if self.kind == "case" else bool(self.pattern.search(text))
+
+    def present(self, texts: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(self.found, texts), bool)
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         return [] if self.kind == "case" else [m.span() for m in self.pattern.finditer(text)]

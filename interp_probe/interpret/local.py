@@ -29,8 +29,8 @@ ABOUT_FORM = re.compile(
 )
 
 
-def embedder(device: str) -> Workbench:
-    return Workbench(EMBEDDER, EMBEDDER_HOOK, device=device, max_tokens=EMBEDDER_TOKENS)
+def embedder(device: str, max_tokens: int = EMBEDDER_TOKENS, dtype: str = "auto") -> Workbench:
+    return Workbench(EMBEDDER, EMBEDDER_HOOK, None, device, dtype, min(max_tokens, EMBEDDER_TOKENS))
 
 
 class LocalInterpreter:

@@ -12,7 +12,7 @@ from interp_probe.interpret.cues import CASES, Cue
 from interp_probe.interpret.interpreter import Signal
 
 TOKEN = re.compile(r"[\u2e80-\u9fff]|\w+|[^\w\s]")  # Chinese and Japanese go by the character
-NEIGHBOUR = r"(?:[\u2e80-\u9fff]|\w+|[^\w\s])"
+NEIGHBOUR = f"(?:{TOKEN.pattern})"
 FALSE_ALARM = 0.01  # the chance of any false cue, across all those tried
 MOST_ROWS = 3000
 MOST_SEEDS = 40
@@ -40,7 +40,7 @@ class Mined:
 
 
 def measure(cue: Cue, texts: Sequence[str], y: np.ndarray) -> Mined:
-    found = np.array([cue.found(text) for text in texts])
+    found = cue.present(texts)
     return Mined(cue, (float(found[y == 0].mean()), float(found[y == 1].mean())))
 
 
@@ -156,9 +156,6 @@ def _longer(cue: Cue, texts: Sequence[str], others: Sequence[str], side: str) ->
     if not neighbours:
         return None
     extra = neighbours.most_common(1)[0][0]
-    if (
-        extra.strip().isalpha()
-        and np.mean(list(map(Cue("phrase", extra.strip()).found, others))) > 0.9
-    ):
+    if extra.strip().isalpha() and Cue("phrase", extra.strip()).present(others).mean() > 0.9:
         return None  # a word that the other class has too is the frame round the cue
     return Cue(cue.kind, cue.text + extra if side == "after" else extra + cue.text)

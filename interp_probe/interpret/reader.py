@@ -1,6 +1,5 @@
 """Reads latents from start to finish: examples, a description, and the score that it earns."""
 
-import os
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,25 +9,20 @@ from typing import Any
 import numpy as np
 
 from interp_probe.activations.trace import Trace
-from interp_probe.config import LLMSettings, ReadingSettings
+from interp_probe.config import ReadingSettings
 from interp_probe.data import corpus
 from interp_probe.data.files import load_texts
 from interp_probe.errors import InputError
 from interp_probe.interpret import neuronpedia, rules
 from interp_probe.interpret.evidence import Evidence
-from interp_probe.interpret.interpreter import Interpreter, Signal
-from interp_probe.interpret.llm_interpreter import LLMInterpreter
-from interp_probe.interpret.local import LocalInterpreter
+from interp_probe.interpret.interpreter import Signal
 from interp_probe.interpret.revise import revise
 from interp_probe.interpret.score import RELIABLE, Description, Question
-from interp_probe.llm.budget import Budget
-from interp_probe.llm.client import Client, Ledger
-from interp_probe.progress import notice
+from interp_probe.interpret.voices import Voices
 from interp_probe.workbench import Workbench
 
 MOST_TASK_TEXTS = 2000
 MOST_CORPUS_TEXTS = 20_000
-KEYS = {"ANTHROPIC_API_KEY": "anthropic/MODEL", "OPENAI_API_KEY": "openai/MODEL"}
 
 
 @dataclass
@@ -70,46 +64,6 @@ class Reading:
         }
 
 
-class Voices:
-    """The interpreters of one run, which share a budget."""
-
-    def __init__(self, settings: LLMSettings, device: str):
-        self.settings = settings
-        self.ledger = Ledger(Budget(settings.max_cost))
-        self.local = LocalInterpreter(device)
-        self.main = self.named(settings.llm or "local")
-        if not settings.llm:
-            offers = [f"--llm {name}" for key, name in KEYS.items() if os.environ.get(key)]
-            if offers:
-                notice(f"An API key is set, but it is used only if you add {offers[0]}.")
-
-    def named(self, name: str) -> Interpreter:
-        return self.local if name == "local" else LLMInterpreter(self.client(name))
-
-    def client(self, name: str) -> Client:
-        return Client(name, self.settings, self.ledger)
-
-    def need_llm(self, flag: str) -> LLMInterpreter:
-        if not isinstance(self.main, LLMInterpreter):
-            raise InputError(f"{flag} needs an LLM. Add --llm PROVIDER/MODEL.")
-        return self.main
-
-    @property
-    def main_client(self) -> Client | None:
-        return self.main.client if isinstance(self.main, LLMInterpreter) else None
-
-    def to_record(self, latents: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
-        """If the LLM described none of the `latents`, the record holds an error."""
-        record: dict[str, Any] = {"interpreter": self.main.name, "llm": self.ledger.to_record()}
-        alive = [latent for latent in latents if not latent["dead"]]
-        if alive and not any(latent["description"] for latent in alive):
-            record["error"] = (
-                f"{self.main.name} described none of the latents: {alive[0]['failure']}. "
-                "Try another model with --llm."
-            )
-        return record
-
-
 class Reader:
     def __init__(self, bench: Workbench, voices: Voices, settings: ReadingSettings, seed: int):
         self.bench = bench
@@ -125,12 +79,8 @@ class Reader:
     def texts(self, task_texts: Sequence[str], task: str | None) -> tuple[list[str], int]:
         """The task's distinct texts and then the background's, with the number of the former."""
         own = list(dict.fromkeys(task_texts))[:MOST_TASK_TEXTS]
-        if self.settings.corpus is None:
-            background = corpus.background(task, self.seed)
-        else:
-            background = load_texts(self.settings.corpus)
-            if len(background) > MOST_CORPUS_TEXTS:
-                background = random.Random(self.seed).sample(background, MOST_CORPUS_TEXTS)
+        given = self.settings.corpus is not None
+        background = self._corpus if given else corpus.background(task, self.seed)
         return list(dict.fromkeys(own + background)), len(own)
 
     def evidence(self, latents: Sequence[int], texts: list[str], own: int) -> list[Evidence]:
@@ -156,6 +106,12 @@ class Reader:
             reading.description = description
         self._score([reading for reading in alive if reading.description.text])
         return readings
+
+    @cached_property
+    def _corpus(self) -> list[str]:
+        texts = load_texts(self.settings.corpus)
+        many = len(texts) > MOST_CORPUS_TEXTS
+        return random.Random(self.seed).sample(texts, MOST_CORPUS_TEXTS) if many else texts
 
     def _look_up(self, readings: list[Reading]) -> None:
         ids = [int(reading.evidence.latent) for reading in readings]

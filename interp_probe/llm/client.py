@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -92,7 +92,7 @@ class Client:
                     advance(1)
         return [outcomes[request.id] for request in requests]
 
-    def _send_all(self, requests: list[Request[A]]) -> Any:
+    def _send_all(self, requests: list[Request[A]]) -> Iterator[Outcome[A]]:
         # Calls go singly until one is answered, so that a bad key or name is tried only once.
         sent = 0
         while sent < len(requests) and not self._answered:

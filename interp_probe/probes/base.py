@@ -20,6 +20,11 @@ class Probe(ClassifierMixin, BaseEstimator):
     # Costly probes compare their candidates on part of the folds only.
     costly: ClassVar[bool] = False
 
+    @property
+    def fixed_features(self) -> bool:
+        """Whether the first stage learns nothing from the rows, so that folds can share it."""
+        return type(self).fit_features is Probe.fit_features
+
     def fit(self, X: Any, y: Any) -> Self:
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:

@@ -60,6 +60,10 @@ class SparseProbe(LogisticProbe):
         self.binarise = binarise
         self.latents = latents
 
+    @property
+    def fixed_features(self) -> bool:
+        return self.latents is not None
+
     def fit_features(self, X: Any, y: np.ndarray) -> Self:
         if self.latents is None:
             self.latents_ = rank_latents(X, y, self.normalise)[: self.k]
@@ -68,9 +72,18 @@ class SparseProbe(LogisticProbe):
         return self
 
     def features(self, X: Any) -> np.ndarray:
-        chosen = X[:, self.latents_]
-        values = chosen.toarray() if sparse.issparse(chosen) else np.asarray(chosen)
+        values = columns(X, self.latents_)
         return values if self.binarise is None else (np.abs(values) > self.binarise) * 1.0
+
+
+def columns(X: Any, latents: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Dense [rows, latents]."""
+    chosen = X[:, latents]
+    return np.ascontiguousarray(chosen.toarray() if sparse.issparse(chosen) else chosen)
+
+
+def column(X: Any, latent: int) -> np.ndarray:
+    return columns(X, [latent])[:, 0]
 
 
 def rank_latents(X: Any, y: np.ndarray, normalise: bool = False) -> np.ndarray:

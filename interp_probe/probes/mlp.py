@@ -9,6 +9,7 @@ from interp_probe.probes.base import Candidate, Standardised
 SHAPES = [(layers, units) for layers in (1, 2, 3) for units in (16, 32, 64)]
 RATES = np.logspace(-4, -2, 5).tolist()
 ALPHAS = np.logspace(-5, -2, 5).tolist()
+INTERRUPTED = "Training interrupted"
 
 
 class MLPProbe(Standardised):
@@ -43,9 +44,15 @@ class MLPProbe(Standardised):
             max_iter=1000,
             random_state=self.seed,
         )
-        # The cap on epochs is part of the method: validation judges the result.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            network.fit(Z, y)
+        with warnings.catch_warnings():
+            # The cap on epochs is part of the method: validation judges the result.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            # scikit-learn swallows Ctrl-C, and would hand back a half-trained network.
+            warnings.filterwarnings("error", INTERRUPTED)
+            try:
+                network.fit(Z, y)
+            except UserWarning as warning:
+                raise KeyboardInterrupt if INTERRUPTED in str(warning) else warning from None
         for layer, (weights, bias) in enumerate(
             zip(network.coefs_, network.intercepts_, strict=True)
         ):

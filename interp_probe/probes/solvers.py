@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 NEWTON_STEPS = 60
 NEWTON_TOLERANCE = 2e-3  # the fall that the last step promised, as a share of the objective
+STALE_HESSIAN = 0.1  # the share by which the curvature may move before the Hessian is rebuilt
 PROXIMAL_STEPS = 1000
 PROXIMAL_TOLERANCE = 2e-5  # the largest gradient still standing, for each row
 
@@ -20,8 +21,7 @@ def ridge_path(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> tuple[np.nd
     """Newton's method, from the strongest L2 penalty to the weakest, each starting at the last."""
     mean = X.mean(axis=0, dtype=np.float64)
     Z = X - mean
-    # With few rows, each step is solved in the rows' dimensions rather than the columns'.
-    gram = Z @ Z.T if len(Z) < 1.5 * Z.shape[1] else None
+    hessian = (_WideHessian if len(Z) < 1.5 * Z.shape[1] else _TallHessian)(Z)
     signs = 2.0 * y - 1
     w, b = np.zeros(Z.shape[1]), float(logit(y.mean()))
     margins = np.full(len(Z), b)
@@ -39,7 +39,7 @@ def ridge_path(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> tuple[np.nd
             wrong = expit(-signs * margins)
             residual, curvature = -signs * wrong, wrong * (1 - wrong)
             gradient, coupling = residual @ Z + w / C, curvature @ Z
-            u, v = _solve_hessian(Z, gram, curvature, C, np.column_stack([gradient, coupling])).T
+            u, v = hessian.solve(curvature, C, np.column_stack([gradient, coupling])).T
             bend = curvature.sum() - coupling @ v
             if bend <= 0:  # the rows left out of the Hessian can do this: take a cautious step
                 bend = curvature.sum() + 1e-12
@@ -68,24 +68,44 @@ def _ridge_objective(signed_margins: np.ndarray, w: np.ndarray, C: float) -> flo
     return float(np.logaddexp(0, -signed_margins).sum() + w @ w / (2 * C))
 
 
-def _solve_hessian(
-    Z: np.ndarray, gram: np.ndarray | None, curvature: np.ndarray, C: float, right: np.ndarray
-) -> np.ndarray:
-    """Solve (Z' diag(curvature) Z + I / C) x = right."""
-    if gram is None:
-        scaled = Z * np.sqrt(curvature)[:, None]
-        return _solve_ridge(scaled.T @ scaled, C, right)
-    # Rows that are far on the right side add nothing, and with a weak penalty that is most rows.
-    active = np.flatnonzero(C * curvature * gram.diagonal() > 1e-3)
-    if not len(active):
-        return C * right
-    root = np.sqrt(curvature[active])[:, None]
-    inner = gram.take(active, 0).take(active, 1)
-    inner *= root
-    inner *= root.T
-    spread = np.zeros((len(Z), right.shape[1]))
-    spread[active] = root * _solve_ridge(inner, C, root * (Z @ right)[active])
-    return np.asarray(C * (right - Z.T @ spread))
+class _TallHessian:
+    """Solves (Z' diag(curvature) Z + I / C) x = right, nearly.
+
+    The gradient is exact, so a rough Hessian changes the road to the solution and not its end.
+    """
+
+    def __init__(self, Z: np.ndarray):
+        self.Z = Z.astype(np.float32)
+        self.curvature = np.full(len(Z), np.inf)
+
+    def solve(self, curvature: np.ndarray, C: float, right: np.ndarray) -> np.ndarray:
+        if np.abs(curvature - self.curvature).sum() > STALE_HESSIAN * curvature.sum():
+            active = curvature >= 1e-4 * curvature.mean()
+            scaled = self.Z[active]
+            scaled *= np.sqrt(curvature[active], dtype=np.float32)[:, None]
+            self.curvature, self.matrix = curvature, (scaled.T @ scaled).astype(np.float64)
+            self.matrix.flat[:: len(self.matrix) + 1] *= 1 + 1e-5  # outweighs float32's rounding
+        return _solve_ridge(self.matrix.copy(), C, right)
+
+
+class _WideHessian:
+    """The same for few rows, solved in the rows' dimensions rather than the columns'."""
+
+    def __init__(self, Z: np.ndarray):
+        self.Z, self.gram = Z, Z @ Z.T
+
+    def solve(self, curvature: np.ndarray, C: float, right: np.ndarray) -> np.ndarray:
+        # Rows far on the right side add nothing, and with a weak penalty that is most rows.
+        active = np.flatnonzero(C * curvature * self.gram.diagonal() > 1e-3)
+        if not len(active):
+            return C * right
+        root = np.sqrt(curvature[active])[:, None]
+        inner = self.gram if len(active) == len(self.Z) else self.gram[np.ix_(active, active)]
+        inner = inner * root
+        inner *= root.T
+        spread = np.zeros((len(self.Z), right.shape[1]))
+        spread[active] = root * _solve_ridge(inner, C, root * (self.Z @ right)[active])
+        return np.asarray(C * (right - self.Z.T @ spread))
 
 
 def _solve_ridge(matrix: np.ndarray, C: float, right: np.ndarray) -> np.ndarray:

@@ -1,16 +1,14 @@
 """The XGBoost baseline."""
 
-import os
 import random
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 from scipy.special import logit
 
+from interp_probe import threads
 from interp_probe.probes.base import Candidate, Standardised
 
 # The paper's space. Drawing from it in this order gives the same ten candidates as its code.
@@ -30,8 +28,6 @@ BINS = 16
 # steps of this size that go as far, which leaves the AUC as it was.
 LEAST_RATE = 0.01
 LEAST_TREES = 25
-THREADED_ROWS = 128  # fewer are quicker on one thread
-SHARED_TREE_ROWS = 5000  # from here, threads that share a tree are worth their upkeep
 
 
 class XGBoostProbe(Standardised):
@@ -84,18 +80,11 @@ class XGBoostProbe(Standardised):
             own.matrix = getattr(own, "matrix", None) or _binned(Z, y)
             return _margins(_grow(own.matrix, y, settings), held)
 
-        if THREADED_ROWS <= len(y) < SHARED_TREE_ROWS:
-            # A sweep's workers are told to keep to one thread.
-            with ThreadPoolExecutor(
-                1 if os.environ.get("OMP_NUM_THREADS") == "1" else cpu_count()
-            ) as pool:
-                yield from pool.map(trial, candidates)
-        else:
-            yield from map(trial, candidates)
+        return threads.each(trial, candidates, len(y))
 
 
 def _threads(y: np.ndarray) -> int:
-    return 1 if len(y) < SHARED_TREE_ROWS else 0  # 0 is every core
+    return 1 if len(y) < threads.LARGE_ROWS else 0  # 0 is every core
 
 
 def _binned(Z: np.ndarray, y: np.ndarray) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from interp_probe.records import Record
-from interp_probe.render import audit, diagnosis, latents, other, probes, pruning
+from interp_probe.render import audit, diagnosis, latents, other, probes, pruning, sweep
 from interp_probe.render.blocks import Block, Text
 from interp_probe.render.common import footer, warnings
 from interp_probe.storage import write_text
@@ -12,7 +12,7 @@ from interp_probe.storage import write_text
 LAYOUTS: dict[str, Callable[[Record], list[Block]]] = {
     "tasks": other.tasks,
     "probe": probes.probe,
-    "sweep": probes.sweep,
+    "sweep": sweep.sweep,
     "explain": latents.explain,
     "survey": latents.survey,
     "prune": pruning.prune,

@@ -12,15 +12,18 @@ from interp_probe.checks import labels, latents, opinions, repeats, self_check, 
 from interp_probe.checks.base import SEVERITIES, Audit, Finding, Skip
 from interp_probe.config import AuditSettings
 from interp_probe.data import benchmark
-from interp_probe.data.files import labelled_table, load_task
+from interp_probe.data.files import load_task
+from interp_probe.data.objects import from_object
 from interp_probe.data.task import Task
 from interp_probe.errors import InputError, InterpProbeError, first_line
-from interp_probe.interpret.reader import Reader, Voices
+from interp_probe.interpret.local import embedder
+from interp_probe.interpret.reader import Reader
+from interp_probe.interpret.voices import Voices
 from interp_probe.progress import track
 from interp_probe.records import Record, lasting_settings
 from interp_probe.spreadsheet import write_csv
 from interp_probe.storage import forget, remember, write_text
-from interp_probe.workbench import open_bench
+from interp_probe.workbench import Workbench, open_bench
 
 CHECKS: dict[str, Callable[[Audit], list[Finding]]] = {
     "duplicates": repeats.duplicates,
@@ -46,7 +49,7 @@ def run(settings: AuditSettings, folder: Path) -> Record:
     voices = Voices(settings, settings.device)
     for name in settings.judges:
         voices.client(name)  # a misspelt judge is refused before any work
-    reader = Reader(open_bench(settings), voices, settings, settings.seed)
+    reader = Reader(_bench(settings), voices, settings, settings.seed)
     results = _one(task, settings, reader, folder) if task else _many(settings, reader)
     results |= {"features": reader.bench.to_record(), **voices.to_record()}
 
@@ -60,6 +63,14 @@ def run(settings: AuditSettings, folder: Path) -> Record:
         if count := sum(finding["severity"] in counted for finding in results["findings"]):
             results["error"] = f"--fail-on {settings.fail_on}: {count} findings are that severe."
     return results
+
+
+def _bench(settings: AuditSettings) -> Workbench:
+    if not settings.quick:
+        return open_bench(settings)
+    if named := [name for name in ("preset", "sae", "model", "hook") if getattr(settings, name)]:
+        raise InputError(f"--quick has a model of its own. Leave out --quick or --{named[0]}.")
+    return embedder(settings.device, settings.max_tokens, settings.dtype)
 
 
 def check(audit: Audit) -> Record:
@@ -104,19 +115,13 @@ def _one(task: Task, settings: AuditSettings, reader: Reader, folder: Path) -> R
 
 def _write_cleaned(audit: Audit, path: Path) -> int:
     """JSON Lines keeps every text exactly, where a CSV would have to disarm formulas."""
-    task, settings = audit.task, audit.settings
-    names, rows = (
-        ["text", "label"],
-        [list(row) for row in zip(task.rows.texts, task.rows.labels, strict=True)],
-    )
-    if settings.data is not None:
-        table = labelled_table(settings.data, settings)
-        names, rows = table.columns, table.rows
+    rows = audit.task.rows
+    table = audit.task.source or from_object("rows", {"text": rows.texts, "label": rows.labels})
     kept: dict[int, str] = {}
     for row, text in enumerate(audit.row_texts.tolist()):
         faulty = any(audit.columns[name][row] for name in LEFT_OUT_IF if name in audit.columns)
         if audit.settled[text] and audit.row_labels[row] == audit.y[text] and not faulty:
-            line = json.dumps(dict(zip(names, rows[row], strict=True)), default=str)
+            line = json.dumps(dict(zip(table.columns, table.rows[row], strict=True)), default=str)
             kept.setdefault(text, line + "\n")
     write_text(path, "".join(kept.values()))
     return len(kept)

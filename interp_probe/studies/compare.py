@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from interp_probe import evaluate, quiver
 from interp_probe.config import ProbeSettings
 from interp_probe.data.files import load_task
@@ -61,7 +59,7 @@ def _layers(settings: ProbeSettings, bench: Workbench, rows: Split) -> list[Reco
     hooks = [f"blocks.{number}.hook_resid_post" for number in numbers]
     arrays = bench.layers(rows.train.texts + rows.test.texts, hooks, settings.pool)
     table, n = [], len(rows.train)
-    with track("Probing each layer", len(hooks)) as advance, threadpool_limits(1, "blas"):
+    with track("Probing each layer", len(hooks)) as advance:
         for number, X in zip(numbers, arrays, strict=True):
             fitted = evaluate.fit(
                 LogisticProbe(), X[:n], rows.train.y, settings.protocol, settings.seed

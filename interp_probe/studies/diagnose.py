@@ -3,8 +3,6 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from interp_probe import evaluate
 from interp_probe.config import DiagnoseSettings
 from interp_probe.data.splits import distinct
@@ -18,6 +16,7 @@ from interp_probe.progress import track
 from interp_probe.records import Record
 from interp_probe.studies import apportion, languages, prune
 from interp_probe.studies.pruning import Pruning
+from interp_probe.studies.trial import Trial, aucs, edit_test
 
 DEFAULT_LANGUAGE = "French"
 LEAST_SHIFTED_ROWS = 10  # of each class
@@ -28,12 +27,12 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
     task, split, reader, pruning = prune.prepare(settings)
     bench, client, own = reader.bench, reader.voices.main_client, pruning.own_translations
     ranked = pruning.ranked
-    judge = prune.Judge(pruning, split)
+    trial = Trial(pruning, split)
     latents: list[Record] = [
         {
             **pruning.readings[i].to_record(),
             **vars(pruning.judgements[i]),
-            **prune.aucs(judge.single(i)),
+            **aucs(trial.single(i)),
         }
         | {"by_language": {}, "in_sentence": {}, "stability": None}
         for i in ranked
@@ -41,23 +40,22 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
 
     words = (p.value for i in ranked for p in pruning.readings[i].rule.patterns if p.kind == "word")
     phrase = (settings.phrase or "").strip() or next(words, None)
-    translated, edit_test = None, None
+    translated, edited = None, None
     if phrase:
         found, source = languages.wordings(phrase, task.name, pruning.texts, own, client)
         for row, values in zip(latents, languages.activations(bench, ranked, found), strict=True):
             row |= values
         translated = {"source": source, "wordings": {name: asdict(w) for name, w in found.items()}}
         cue = mining.locate(phrase, split.train.texts)
-        with threadpool_limits(1, "blas"):
-            edit_test = {"cue": str(cue), **prune.edit_test(pruning, cue, ranked[0])}
+        edited = {"cue": str(cue), **edit_test(pruning, cue, ranked[0])}
     pairs = pruning.pairs or stability.make_pairs(split.train.texts, DEFAULT_LANGUAGE, own, client)
     if pairs:
         for row, score in zip(latents, stability.stability(bench, pairs, ranked), strict=True):
             row["stability"] = score
 
     if split.shifted:
-        with track("Apportioning the fall"), threadpool_limits(1, "blas"):
-            finding = _apportion(pruning, judge, split.shifted, bool(task.description))
+        with track("Apportioning the fall"):
+            finding = _apportion(pruning, trial, split.shifted, bool(task.description))
     else:
         finding = {"cause": None, "verdict": _without_shifted_rows(latents, pairs)}
     return {
@@ -67,7 +65,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
         **finding,
         "phrase": phrase,
         "translations": translated,
-        "edit_test": edit_test,
+        "edit_test": edited,
         "stability": pairs and pairs.to_record(),
         "latents": latents,
         "cues": [str(cue) for cue in pruning.cues],
@@ -76,7 +74,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
     }
 
 
-def _apportion(pruning: Pruning, judge: prune.Judge, shifted: Part, described: bool) -> Record:
+def _apportion(pruning: Pruning, trial: Trial, shifted: Part, described: bool) -> Record:
     bench, train, settings = pruning.bench, pruning.train, pruning.settings
     rows, _ = distinct(shifted)
     if min(rows.y.sum(), len(rows) - rows.y.sum()) < LEAST_SHIFTED_ROWS:
@@ -97,14 +95,14 @@ def _apportion(pruning: Pruning, judge: prune.Judge, shifted: Part, described: b
     ]
     broken = _broken_cues(pruning, shifted, described)
     kept = pruning.drop_and_refill([*pruning.cues, *broken])[0] if broken else pruning.kept
-    unpruned = judge.sparse(pruning.top)
+    unpruned = trial.sparse(pruning.top)
     ladder = apportion.Ladder(
         start=unpruned["id"].auc,
         shifted=unpruned["ood"].auc,
         reread=reread.test(bench.latents(shifted.texts, "max"), shifted.y).auc,
-        pruned=judge.sparse(kept)["ood"].auc,
+        pruned=trial.sparse(kept)["ood"].auc,
         retrained=max(auc or 0.5 for auc in retrained),
-        dense=judge.dense()["ood"].auc,
+        dense=trial.dense()["ood"].auc,
     )
     changes = find_changes(train, shifted)
     cause, verdict = apportion.verdict(ladder, changes)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from interp_probe import evaluate, stats
 from interp_probe.activations.trace import Trace
@@ -14,8 +13,9 @@ from interp_probe.data.splits import split
 from interp_probe.data.task import Part
 from interp_probe.errors import InputError
 from interp_probe.interpret.evidence import Evidence
-from interp_probe.interpret.reader import Reader, Voices
-from interp_probe.probes.linear import LogisticProbe, rank_latents
+from interp_probe.interpret.reader import Reader
+from interp_probe.interpret.voices import Voices
+from interp_probe.probes.linear import LogisticProbe, columns, rank_latents
 from interp_probe.records import Record
 from interp_probe.workbench import open_bench
 
@@ -42,7 +42,7 @@ def run(settings: ExplainSettings, folder: Path) -> Record:
         if train:
             X = bench.latents(train.texts, settings.pool)
             ids = ids or rank_latents(X, train.y)[: settings.k].tolist()
-            classes = [by_class(values, train.y) for values in X[:, ids].toarray().T]
+            classes = [by_class(values, train.y) for values in columns(X, ids).T]
         evidence = reader.evidence(ids, texts, own)
     if train and settings.dense:
         evidence.append(_direction(reader, settings, train, texts, own))
@@ -77,8 +77,7 @@ def _direction(
     reader: Reader, settings: ExplainSettings, train: Part, texts: list[str], own: int
 ) -> Evidence:
     X = reader.bench.dense(train.texts, settings.pool)
-    with threadpool_limits(1, "blas"):
-        probe = evaluate.fit(LogisticProbe(), X, train.y, settings.protocol, settings.seed).probe
+    probe = evaluate.fit(LogisticProbe(), X, train.y, settings.protocol, settings.seed).probe
     weights = (probe.coef_ / (np.linalg.norm(probe.coef_) or 1)).astype(np.float32)
     zero = float(np.quantile(reader.bench.projection(texts, weights).values, FIRING_QUANTILE))
     reader.direction = (weights, zero)

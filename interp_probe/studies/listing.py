@@ -1,6 +1,7 @@
 """`tasks` and `cache`: what is there to use, and what is kept on disk."""
 
 import json
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,9 @@ from interp_probe.config import CacheSettings
 from interp_probe.records import Record
 from interp_probe.storage import cache_dir
 
-# Only these are ever deleted: INTERP_PROBE_CACHE may name a folder that holds other things.
+# INTERP_PROBE_CACHE may name a folder that holds other things, even under the names below. Only
+# what is named by a digest is ours.
+OURS = re.compile(r"([a-z]+-)?[0-9a-f]{24}(\.json|\.safetensors)?|\.[0-9a-f]{32}\.part")
 RECOMPUTABLE = {
     "activations": "activations",
     "facts": "model and SAE facts",
@@ -31,16 +34,20 @@ def cache(settings: CacheSettings) -> Record:
     freed = 0
     if settings.action == "clear":
         for name in kinds if settings.replies else RECOMPUTABLE:
-            freed += _size(root / name)
-            if (root / name).exists():
-                shutil.rmtree(root / name)
-    entries = []
-    for folder in sorted(root.glob("activations/*")):
-        entries.append({"what": _contents(folder), "bytes": _size(folder)})
+            for path in _ours(root / name):
+                freed += _size(path)
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            with suppress(OSError):
+                (root / name).rmdir()
+    entries = [{"what": _contents(f), "bytes": _size(f)} for f in _ours(root / "activations")]
     for name, what in kinds.items():
-        if name != "activations" and (size := _size(root / name)):
+        if name != "activations" and (size := sum(map(_size, _ours(root / name)))):
             entries.append({"what": what, "bytes": size})
     return {"folder": str(root), "entries": entries, "freed_bytes": freed}
+
+
+def _ours(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.glob("*")) if OURS.fullmatch(path.name)]
 
 
 def _contents(folder: Path) -> str:
@@ -50,5 +57,5 @@ def _contents(folder: Path) -> str:
     return "activations"
 
 
-def _size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+def _size(path: Path) -> int:
+    return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from interp_probe import evaluate, quiver
+from interp_probe import evaluate, quiver, threads
 from interp_probe.config import MethodSettings
 from interp_probe.data.task import Split
 from interp_probe.errors import InputError
@@ -102,19 +101,17 @@ def run(
 ) -> list[Result]:
     features = extract(methods, split.texts, settings.pool)
     train_end, test_end = np.cumsum([len(split.train), len(split.test)])
-    results = []
-    # These matrices are too small for a threaded BLAS, which can be many times slower on them.
-    with track("Fitting probes", len(methods)) as advance, threadpool_limits(1, "blas"):
-        for method in methods:
-            X = features[method.bench, method.reads]
-            fitted = evaluate.fit(
-                method.probe, X[:train_end], split.train.y, settings.protocol, seed
-            )
-            test = fitted.test(X[train_end:test_end], split.test.y)
-            shifted = fitted.test(X[test_end:], split.shifted.y) if split.shifted else None
-            results.append(Result(method, fitted, test, shifted))
-            advance(1)
-    return results
+
+    def fit_and_test(method: Method) -> Result:
+        X = features[method.bench, method.reads]
+        fitted = evaluate.fit(method.probe, X[:train_end], split.train.y, settings.protocol, seed)
+        test = fitted.test(X[train_end:test_end], split.test.y)
+        shifted = fitted.test(X[test_end:], split.shifted.y) if split.shifted else None
+        advance(1)
+        return Result(method, fitted, test, shifted)
+
+    with track("Fitting probes", len(methods)) as advance:
+        return list(threads.each(fit_and_test, methods, len(split.train)))
 
 
 def pick(

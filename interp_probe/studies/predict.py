@@ -85,9 +85,8 @@ def _reopen(about: Record, settings: PredictSettings) -> Workbench:
             "with --sae."
         )
     then, now = np.array(about["witness"]["values"]), _witness(bench, about["witness"]["text"])
-    if len(then) != len(now) or then @ now < LEAST_LIKENESS * np.linalg.norm(then) * np.linalg.norm(
-        now
-    ):
+    least = LEAST_LIKENESS * np.linalg.norm(then) * np.linalg.norm(now)
+    if len(then) != len(now) or then @ now < least:
         raise InputError(
             f"{bench.checkpoint.name} is not the model that this probe was fitted on "
             f"(revision {saved['revision']}). Give that one with --model."

@@ -19,8 +19,9 @@ from interp_probe.interpret.file_ranker import FileRanker
 from interp_probe.interpret.interpreter import Judgement, Ranker
 from interp_probe.interpret.llm_interpreter import LLMInterpreter
 from interp_probe.interpret.mining import Mined
-from interp_probe.interpret.reader import Reader, Reading, Voices
-from interp_probe.probes.linear import SparseProbe, rank_latents
+from interp_probe.interpret.reader import Reader, Reading
+from interp_probe.interpret.voices import Voices
+from interp_probe.probes.linear import SparseProbe, column, columns, rank_latents
 from interp_probe.workbench import Workbench
 
 SHORTCUT_GAP = 0.4  # between a cue's rates in the two classes
@@ -74,8 +75,9 @@ class Pruning:
 
         self.texts, self.own = reader.texts(train.texts, brief.name)
         self.bench.prepare_traces(self.texts)
-        self.X = self.latents(train.texts)
-        self.ranking: list[int] = rank_latents(self.X, train.y).tolist()
+        X = self.latents(train.texts)
+        self.X = X.tocsc()  # it is read a few latents at a time
+        self.ranking: list[int] = rank_latents(X, train.y).tolist()
         self.top = self.ranking[: settings.k]
         if not self.top:
             raise InputError("No latent fires on the training texts. Check the text column.")
@@ -102,9 +104,6 @@ class Pruning:
 
     def latents(self, texts: Sequence[str]) -> Any:
         return self.bench.latents(texts, self.settings.pool)
-
-    def column(self, latent: int) -> np.ndarray:
-        return np.asarray(self.X[:, [latent]].toarray()[:, 0])
 
     def fit(self, latents: Sequence[int]) -> evaluate.Fitted:
         key = tuple(sorted(latents))
@@ -143,14 +142,14 @@ class Pruning:
             without(text, [suspect.mined.cue for suspect in named]) for text in self.train.texts
         ]
         found = mining.mine(rest, y, SHORTCUT_GAP)
-        signals = [self.readings[i].signal(stats.auc(y, self.column(i))) for i in self.top]
+        signals = [self.readings[i].signal(stats.auc(y, column(self.X, i))) for i in self.top]
         signals += [mined.signal(number) for number, mined in enumerate(found, 1)]
         (judgements,) = self.ranker.judge([(signals, brief.description, brief.shift)])
         suspects = map(Suspect, found, judgements[len(self.top) :])
         return dict(zip(self.top, judgements, strict=False)), [*named, *suspects]
 
     def _firing(self, texts: Sequence[str]) -> dict[int, float]:
-        shares = (self.latents(texts)[:, self.top].toarray() != 0).mean(axis=0)
+        shares = (columns(self.latents(texts), self.top) != 0).mean(axis=0)
         return dict(zip(self.top, shares.tolist(), strict=True))
 
     def drop_and_refill(self, cues: Sequence[Cue]) -> tuple[list[int], dict[int, str]]:
@@ -160,7 +159,7 @@ class Pruning:
             barred |= {i: "judged spurious" for i in self.top if self.judgements[i].spurious}
         order = self.ranking
         if cues:
-            rows = self.train.take(range(min(len(self.train), EDITED_ROWS)))
+            rows = self.train.first(EDITED_ROWS)
             clean = [without(text, cues) for text in rows.texts]
             order = rank_latents(self.latents(clean), rows.y).tolist()
             alive = set(order)
@@ -202,6 +201,6 @@ class Pruning:
             return "judged spurious"
         if (steady := self.stability.get(latent)) is not None and steady < UNSTABLE:
             return "unstable in other words"
-        most = max(np.mean(self.column(latent)[self.train.y == label] != 0) for label in (0, 1))
+        most = max(np.mean(column(self.X, latent)[self.train.y == label] != 0) for label in (0, 1))
         surges = self.shifted_firing.get(latent, 0) > most + SURGE
         return "fires far more under shift" if surges else None

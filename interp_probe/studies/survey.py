@@ -10,8 +10,9 @@ from interp_probe.data import benchmark
 from interp_probe.data.splits import split
 from interp_probe.data.task import Split
 from interp_probe.interpret.interpreter import Judgement
-from interp_probe.interpret.reader import Reader, Reading, Voices
-from interp_probe.probes.linear import rank_latents
+from interp_probe.interpret.reader import Reader, Reading
+from interp_probe.interpret.voices import Voices
+from interp_probe.probes.linear import column, columns, rank_latents
 from interp_probe.progress import track
 from interp_probe.records import Record
 from interp_probe.workbench import Workbench, open_bench
@@ -54,9 +55,7 @@ def _best_latent(bench: Workbench, rows: Split, settings: SurveySettings) -> Rec
     """A one-latent probe only picks a sign, so its AUC on each fold needs no fit."""
     X, y = bench.latents(rows.train.texts, settings.pool), rows.train.y
     top = rank_latents(X, y)[: settings.k]
-    folds = (evaluate.paper_folds if settings.protocol == "paper" else evaluate.strict_folds)(
-        y, settings.seed
-    )
+    folds = evaluate.make_folds(y, settings.protocol, settings.seed)
 
     def held_out_auc(values: np.ndarray) -> float:
         signs = [np.sign(stats.auc(y[fit], values[fit]) - 0.5) for fit, _ in folds]
@@ -65,11 +64,11 @@ def _best_latent(bench: Workbench, rows: Split, settings: SurveySettings) -> Rec
         ]
         return float(np.mean(aucs))
 
-    columns = X[:, top].toarray().T
-    validation = [held_out_auc(values) for values in columns]
+    candidates = columns(X, top).T
+    validation = [held_out_auc(values) for values in candidates]
     best = int(np.argmax(validation))
-    train_auc = stats.auc(y, columns[best])
-    test = bench.latents(rows.test.texts, settings.pool)[:, [top[best]]].toarray()[:, 0]
+    train_auc = stats.auc(y, candidates[best])
+    test = column(bench.latents(rows.test.texts, settings.pool), top[best])
     return {
         "id": int(top[best]),
         "train_auc": train_auc,

@@ -17,7 +17,7 @@ from interp_probe.progress import track
 from interp_probe.records import Record, lasting_settings
 from interp_probe.spreadsheet import write_records
 from interp_probe.storage import cache_dir, digest, write_json
-from interp_probe.studies import cells, methods
+from interp_probe.studies import methods, schedulers
 from interp_probe.studies.cells import Cell
 from interp_probe.workbench import open_benches
 
@@ -40,7 +40,7 @@ def run(settings: SweepSettings, folder: Path) -> Record:
             "None of these tasks has a shifted set. `interp-probe tasks` shows which do."
         )
     benches = open_benches(settings)
-    methods.plan(settings, benches, settings.seed)  # bad options fail here, not in every cell
+    planned = methods.plan(settings, benches, settings.seed)  # bad options fail here, not in cells
     # Workers may run elsewhere, so folders go to them by their full paths.
     saes = [bench.source.name for bench in benches if bench.source]
     model = settings.model and benches[0].checkpoint.name
@@ -65,7 +65,7 @@ def run(settings: SweepSettings, folder: Path) -> Record:
 
     written = 0.0
     with track(f"Running {len(waiting):,} of {len(wanted):,} cells", len(waiting)) as advance:
-        for cell, rows in cells.run_all(settings, waiting):
+        for cell, rows in schedulers.run_all(settings, waiting):
             done[cell] = rows
             if rows[0]["status"] == "ok":  # a failed cell is tried again next time
                 write_json(store / f"{digest(cell)}.json", rows)
@@ -77,6 +77,8 @@ def run(settings: SweepSettings, folder: Path) -> Record:
     failed = [row for row in rows if row["status"] == "failed"]
     results = {
         "regime": settings.regime,
+        "saes": saes,
+        "methods": [method.name for method in planned],
         "tasks": list(dict.fromkeys(cell.task for cell in wanted)),
         "cells": {
             "total": len(wanted),

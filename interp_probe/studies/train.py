@@ -30,7 +30,8 @@ def run(settings: TrainSettings, folder: Path) -> Record:
     if settings.corpus is None:
         texts = corpus.training_texts(settings.seed)
     else:
-        texts = list(dict.fromkeys(load_texts(settings.corpus, settings.text_column)))
+        given = load_texts(settings.corpus, settings.text_column, settings.encoding)
+        texts = list(dict.fromkeys(given))
         random.Random(settings.seed).shuffle(texts)
     if len(texts) < 2:
         raise InputError(

@@ -1,0 +1,121 @@
+"""Puts a finished pruning to the test: on held-out rows, beside controls, and under edits."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from interp_probe import evaluate, stats, threads
+from interp_probe.data.task import Part, Split
+from interp_probe.evaluate import Fitted, Tested
+from interp_probe.interpret import edits
+from interp_probe.interpret.cues import Cue, without
+from interp_probe.probes.linear import LogisticProbe, SparseProbe, column
+from interp_probe.progress import track
+from interp_probe.records import Record
+from interp_probe.studies.pruning import Pruning
+
+EDIT_ROWS = 48
+RANDOM_DRAWS = 5
+
+Scores = dict[str, Tested]  # on "id" (the test rows) and, if there are any, "ood"
+
+
+class Trial:
+    """Scores probes on the test and shifted rows, once every choice has been made."""
+
+    def __init__(self, pruning: Pruning, split: Split):
+        self.pruning = pruning
+        self.parts: dict[str, Part] = {"id": split.test}
+        if split.shifted:
+            self.parts["ood"] = split.shifted
+        self.X = {name: pruning.latents(part.texts).tocsc() for name, part in self.parts.items()}
+        self._options = (pruning.settings.protocol, pruning.settings.seed)
+
+    def sparse(self, latents: Sequence[int]) -> Scores:
+        fitted = self.pruning.fit(latents)
+        return {name: fitted.test(self.X[name], part.y) for name, part in self.parts.items()}
+
+    def several(self, choices: Sequence[Sequence[int]]) -> list[Scores]:
+        return list(threads.each(self.sparse, choices, len(self.pruning.train)))
+
+    def single(self, latent: int) -> Scores:
+        """The latent itself as the score, with the sign that the training rows give it."""
+        sign = 1 if stats.auc(self.pruning.train.y, column(self.pruning.X, latent)) >= 0.5 else -1
+        return {
+            name: Tested(part.y, sign * column(self.X[name], latent))
+            for name, part in self.parts.items()
+        }
+
+    def dense(self) -> Scores:
+        bench, train, pool = self.pruning.bench, self.pruning.train, self.pruning.settings.pool
+        fitted = evaluate.fit(
+            LogisticProbe(), bench.dense(train.texts, pool), train.y, *self._options
+        )
+        return {
+            name: fitted.test(bench.dense(p.texts, pool), p.y) for name, p in self.parts.items()
+        }
+
+    def cue_deleted(self) -> Scores:
+        """No pruning, but the cues are cut out of every text, in training and in use."""
+        pruning = self.pruning
+
+        def latents(part: Part) -> Any:
+            return pruning.latents([without(text, pruning.cues) for text in part.texts])
+
+        probe = SparseProbe(len(pruning.top), normalise=False)
+        fitted = evaluate.fit(probe, latents(pruning.train), pruning.train.y, *self._options)
+        return {name: fitted.test(latents(part), part.y) for name, part in self.parts.items()}
+
+    def at_random(self) -> list[Scores]:
+        """As many latents dropped, and as many added from further down, but chosen by lot."""
+        pruning, rng = self.pruning, random.Random(self.pruning.settings.seed)
+        staying = len(set(pruning.kept) & set(pruning.top))
+        added = pruning.ranking[len(pruning.top) :][: len(pruning.kept) - staying]
+        return self.several([rng.sample(pruning.top, staying) + added for _ in range(RANDOM_DRAWS)])
+
+    def controls(self) -> list[Record]:
+        """Each probe's AUCs, and by how much the recommended one leads it."""
+        with track("Fitting the controls"):
+            pruned = self.sparse(self.pruning.kept)
+            rivals = {
+                "recommended": [pruned],
+                "unpruned": [self.sparse(self.pruning.top)],
+                "random": self.at_random(),
+                "dense": [self.dense()],
+            }
+            if self.pruning.cues:
+                rivals["cue_deleted"] = [self.cue_deleted()]
+        table = []
+        for name, draws in rivals.items():
+            row: Record = {"name": name, "id_auc": None, "ood_auc": None}
+            for part, ours in pruned.items():
+                theirs = np.mean([stats.placements(ours.y, d[part].scores) for d in draws], axis=0)
+                lead = stats.difference(ours.y, stats.placements(ours.y, ours.scores) - theirs)
+                row |= {
+                    f"{part}_auc": float(theirs[ours.y == 1].mean()),
+                    f"{part}_lead": lead.to_record(),
+                }
+            table.append(row)
+        return table
+
+
+def aucs(scores: Scores) -> Record:
+    return {f"{name}_auc": scores[name].auc if name in scores else None for name in ("id", "ood")}
+
+
+def edit_test(pruning: Pruning, cue: Cue, latent: int | None = None) -> Record:
+    """What the cue does to the probe's probability, before and after pruning, and to a latent."""
+    edited = edits.make(cue, pruning.train.texts, EDIT_ROWS, pruning.settings.seed)
+
+    def probability(fitted: Fitted) -> edits.Read:
+        return lambda texts: fitted.probe.predict_proba(pruning.latents(texts))[:, 1]
+
+    effects = {
+        "unpruned": edited.effect(probability(pruning.fit(pruning.top))),
+        "recommended": edited.effect(probability(pruning.fit(pruning.kept))),
+    }
+    if latent is not None:
+        effects["latent"] = edited.effect(lambda texts: column(pruning.latents(texts), latent))
+    return {"effects": effects}
