@@ -1,7 +1,9 @@
 """Errors whose messages are written for the user: each names a cause and a remedy."""
 
 import difflib
+import os
 import re
+import traceback
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +12,12 @@ class InterpProbeError(Exception):
     """A run could not finish. The command line prints the message and exits with `exit_code`."""
 
     exit_code = 1
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows: the message says it all."""
+        if os.environ.get("INTERP_PROBE_DEBUG"):
+            return "".join(traceback.format_exception(self)).splitlines()
+        return f"{type(self).__name__}: {self}".splitlines()
 
 
 class Unfinished(InterpProbeError):
@@ -33,6 +41,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     near = [option for option in by_fold if folded and folded in option]
     near = near[:4] or difflib.get_close_matches(folded, by_fold, n=3, cutoff=0.55)
     return f" Did you mean {' or '.join(by_fold[option] for option in near)}?" if near else ""
+
+
+def counted(number: float, one: str, many: str) -> str:
+    """As in "1 row is" and "2,000 rows are"."""
+    return f"{number:,} {one if number == 1 else many}"
 
 
 def first_line(error: BaseException) -> str:

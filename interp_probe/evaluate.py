@@ -56,7 +56,7 @@ class Tested:
 
 def fit(probe: Probe, X: Any, y: np.ndarray, protocol: str = "strict", seed: int = 42) -> Fitted:
     """Choose among the probe's candidates on the training rows alone, and refit the winner."""
-    with threads.blas_for(len(y)):
+    with threads.fitting(len(y)):
         return _fit(probe, X, y, protocol, seed)
 
 

@@ -19,32 +19,37 @@ R = TypeVar("R")
 LEAST_ROWS = 128  # fewer are done before a thread has started
 # From here a threaded BLAS pays, and several fits at once would take too much memory.
 LARGE_ROWS = 10_000
+INTERRUPTED = "Training interrupted"
 
 _controller = cache(ThreadpoolController)
 _this_thread = local()
 
 
 @contextmanager
-def blas_for(rows: int) -> Iterator[None]:
-    """On small matrices, a threaded BLAS can be many times slower than a plain one."""
+def fitting(rows: int) -> Iterator[None]:
+    """The setting for a fit. On small matrices a threaded BLAS can be many times slower."""
     if rows >= LARGE_ROWS or hasattr(_this_thread, "is_worker"):
         yield
         return
-    # Both settings belong to the whole process, so only the workers' caller may restore them.
+    # Limits and warning filters belong to the whole process, so no worker may set its own.
     with _controller().limit(limits=1, user_api="blas"), warnings.catch_warnings():
+        # The MLP's cap on epochs is part of its method: validation judges the result.
+        warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations")
+        # scikit-learn turns Ctrl-C into this warning, and hands back a half-trained network.
+        warnings.filterwarnings("error", INTERRUPTED)
         yield
 
 
 def each(function: Callable[[T], R], items: Iterable[T], rows: int) -> Iterator[R]:
     """`map`, for a function that works on so many rows."""
-    cores = 1 if os.environ.get("OMP_NUM_THREADS") == "1" else cpu_count()  # as in sweep workers
-    if cores == 1 or not LEAST_ROWS <= rows < LARGE_ROWS:
+    told_not_to = os.environ.get("OMP_NUM_THREADS") == "1"  # as a sweep's workers are
+    if told_not_to or not LEAST_ROWS <= rows < LARGE_ROWS:
         return map(function, items)
     items = list(items)
-    if len(items) < 2:
+    if (count := min(cpu_count(), len(items))) < 2:
         return map(function, items)
     # Unlike an executor's, this pool's threads do not hold up an exit on Ctrl-C.
-    with blas_for(rows), ThreadPool(min(cores, len(items)), _become_worker) as pool:
+    with fitting(rows), ThreadPool(count, _become_worker) as pool:
         return iter(pool.map(function, items, chunksize=1))
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from interp_probe.activations.hub import Checkpoint
 from interp_probe.activations.rows import Encode, cut_batch
 from interp_probe.activations.store import Store
+from interp_probe.errors import counted
 from interp_probe.progress import track
 from interp_probe.storage import remember
 
@@ -69,7 +70,7 @@ class Runner:
         model = self.model
         lacking = {place: set(store.missing(texts)) for place, store in stores.items()}
         with ExitStack() as stack:
-            step = f"Running the model on {len(texts):,} text{'s' * (len(texts) > 1)}"
+            step = f"Running the model on {counted(len(texts), 'text', 'texts')}"
             advance = stack.enter_context(track(step, sum(map(len, texts))))
             writers = {place: stack.enter_context(s.writer()) for place, s in stores.items()}
             for batch in model.run(texts, advance):

@@ -9,6 +9,7 @@ from interp_probe import stats, threads
 from interp_probe.checks import noise, reasons, self_check
 from interp_probe.checks.base import EXAMPLES, Artefact, Audit, Finding, Skip, by_share
 from interp_probe.checks.views import Smoother, views
+from interp_probe.errors import counted
 from interp_probe.interpret.cues import without
 from interp_probe.interpret.mining import Mined
 from interp_probe.progress import track
@@ -80,13 +81,14 @@ def _review(
 
 def _finding(audit: Audit, details: dict[str, float]) -> Finding:
     summary = (
-        f"{details['flagged']:,} rows are more likely mislabelled than not; about "
-        f"{details['estimated_rate']:.1%} of all labels may be wrong."
+        f"{counted(details['flagged'], 'row is', 'rows are')} more likely mislabelled than not; "
+        f"about {details['estimated_rate']:.1%} of all labels may be wrong."
     )
     if (auc := details["auc"]) < WEAK_AUC:
         summary += f" The labels are hard to predict (AUC {auc:.2f}), so both figures are rough."
     if against := details["against_shortcut"]:
-        summary += f" {against:,} other rows go against a shortcut, but look right."
+        others = counted(against, "other row only goes", "other rows only go")
+        summary += f" {others} against a shortcut."
     severity = by_share(details["flagged"] / len(audit.row_labels), 0.05, 0.01)
     advice = "Read the review list from the top, and stop when the labels there are mostly right."
     examples = audit.extras["review"][:EXAMPLES]

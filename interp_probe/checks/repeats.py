@@ -7,6 +7,7 @@ import numpy as np
 from interp_probe.checks.base import EXAMPLES, Audit, Finding, Skip, by_share, excerpt
 from interp_probe.checks.similar import near_groups
 from interp_probe.data.splits import split
+from interp_probe.errors import counted
 
 
 def duplicates(audit: Audit) -> list[Finding]:
@@ -65,12 +66,12 @@ def conflicts(audit: Audit) -> list[Finding]:
             audit.columns["conflict"] = clashing
         if texts := [text for text, own in labels.items() if len(own) > 1]:
             share = sum(clashing) / len(rows)
+            carry = counted(len(texts), f"{name}text carries", f"{name}texts carry")
             findings.append(
                 Finding(
                     "conflicts",
                     by_share(share, 0.05, 0.002),
-                    f"{len(texts):,} {name}texts carry more than one label, in {sum(clashing):,} "
-                    f"rows ({share:.1%}).",
+                    f"{carry} more than one label, in {sum(clashing):,} rows ({share:.1%}).",
                     "Settle each text's label, or check whether part of the input was lost.",
                     [
                         {

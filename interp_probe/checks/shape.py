@@ -3,6 +3,7 @@
 import numpy as np
 
 from interp_probe.checks.base import EXAMPLES, Audit, Finding, Skip, by_share
+from interp_probe.errors import counted
 from interp_probe.interpret import mining
 from interp_probe.interpret.changes import find_changes
 
@@ -33,7 +34,7 @@ def broken_texts(audit: Audit) -> list[Finding]:
     audit.columns["empty"] = blank
     if count := sum(blank):
         first = ", ".join(map(str, np.flatnonzero(blank)[:5]))
-        summary = f"{count:,} rows have no text (rows {first}{', …' if count > 5 else ''})."
+        summary = f"{counted(count, 'row has', 'rows have')} no text: {first}{', …' * (count > 5)}."
         advice = "Delete them, or find where their text was lost."
         findings.append(
             Finding("empty", by_share(count / len(blank), 0.05, 0.005), summary, advice)

@@ -1,11 +1,11 @@
 """Held-out class scores for every text, from several views of it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import lapack
+from scipy import linalg, sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from interp_probe.interpret.local import embedder
@@ -19,6 +19,8 @@ ROWS_AT_ONCE = 4096
 PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 JITTER = 1e-3  # keeps the kernel invertible in float32 when texts are alike
 MOST_CHARACTERS = 1500
+
+_eigh = partial(linalg.eigh, driver="evd", check_finite=False)
 
 
 def views(bench: Workbench, texts: Sequence[str], quick: bool) -> Iterator[Any]:
@@ -46,15 +48,15 @@ class Smoother:
         likeness = kernel(X[:LANDMARKS])
         likeness.flat[:: len(likeness) + 1] += JITTER
         if X.shape[0] <= LANDMARKS:
-            values, vectors = np.linalg.eigh(likeness)
+            values, vectors = _eigh(likeness)
             self.basis = vectors * np.sqrt(values.clip(0))
         else:
-            whiten = lapack.strtri(np.linalg.cholesky(likeness), lower=True)[0].T
+            whiten = linalg.lapack.strtri(linalg.cholesky(likeness))[0]
             self.basis = np.empty((X.shape[0], LANDMARKS), np.float32)
             parts = [slice(i, i + ROWS_AT_ONCE) for i in range(0, X.shape[0], ROWS_AT_ONCE)]
             for part in parts:
                 self.basis[part] = kernel(X[part]) @ whiten
-            values, vectors = np.linalg.eigh(self.basis.T @ self.basis)
+            values, vectors = _eigh(self.basis.T @ self.basis)
             for part in parts:
                 self.basis[part] @= vectors
         self.shrink = (1 / (values[:, None] + PENALTIES)).astype(np.float32)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from interp_probe.data.task import Part, Split, Task
-from interp_probe.errors import InputError
+from interp_probe.errors import InputError, counted
 
 PAPER_ROWS = 5000
 PAPER_SHIFT_ROWS = 1500
@@ -101,9 +101,13 @@ def distinct(part: Part) -> tuple[Part, list[str]]:
             first.setdefault(text, position)
     notes = []
     if repeats := len(part) - len(lead):
-        notes.append(f"{repeats:,} rows repeat another row's text and were counted once.")
+        notes.append(
+            f"Left out as repeats of another row's text: {counted(repeats, 'row', 'rows')}."
+        )
     if tied := len(lead) - len(first):
-        notes.append(f"{tied:,} texts carry both labels equally often and were left out.")
+        notes.append(
+            f"Left out for carrying both labels equally often: {counted(tied, 'text', 'texts')}."
+        )
     return part.take(list(first.values())), notes
 
 
@@ -142,9 +146,8 @@ def _unseen(part: Part, train: Part, name: str, notes: list[str]) -> Part:
     seen = set(train.texts)
     kept = part.take([i for i, text in enumerate(part.texts) if text not in seen])
     if len(kept) < len(part):
-        notes.append(
-            f"{len(part) - len(kept):,} {name} rows repeat a training text and were left out."
-        )
+        repeats = counted(len(part) - len(kept), f"{name} row", f"{name} rows")
+        notes.append(f"Left out as repeats of a training text: {repeats}.")
     if len(set(kept.y.tolist())) < 2:
         raise InputError(
             f"The {name} rows need both classes, in texts that are not also training texts. "

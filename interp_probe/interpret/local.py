@@ -21,6 +21,8 @@ EMBEDDER_TOKENS = 256
 # away has more to prove than the scattered words of a latent.
 RELATED = 0.2
 RELATED_CUE = 0.3
+# These resemble any description, since it is full of them too.
+LINKING_WORDS = re.compile(r"((an?|the|is|are|was|were|be|it|this|that|of|to|in|on|and)\b\W*)+")
 # A task that is about the form of its texts says so in words like these.
 ABOUT_FORM = re.compile(
     r"punctuat|capital|(upper|lower).?case|formatt|white.?space|(exclamation|question) mark"
@@ -63,7 +65,8 @@ class LocalInterpreter:
             vectors = self._embedder.dense([task, *phrases], "mean")
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
             for phrase, cosine in zip(phrases, (vectors[1:] @ vectors[0]).tolist(), strict=True):
-                likeness[phrase] = max(cosine, 0.5 if _named_in(task, phrase) else 0)
+                if not LINKING_WORDS.fullmatch(phrase):
+                    likeness[phrase] = max(cosine, 0.5 if _named_in(task, phrase) else 0)
         return [_judge(signal, task, likeness) for signal in signals]
 
     @cached_property

@@ -1,15 +1,17 @@
 """The multi-layer perceptron baseline."""
 
-import warnings
-
 import numpy as np
 
+from interp_probe import threads
 from interp_probe.probes.base import Candidate, Standardised
 
 SHAPES = [(layers, units) for layers in (1, 2, 3) for units in (16, 32, 64)]
 RATES = np.logspace(-4, -2, 5).tolist()
 ALPHAS = np.logspace(-5, -2, 5).tolist()
-INTERRUPTED = "Training interrupted"
+BATCH_ROWS = 200  # scikit-learn's
+EPOCHS = 1000
+# With many rows, later epochs only memorise them. Training then stops after seeing so many.
+MANY_ROWS, ROWS_SEEN, LEAST_EPOCHS = 2000, 100_000, 8
 
 
 class MLPProbe(Standardised):
@@ -34,25 +36,22 @@ class MLPProbe(Standardised):
         self.seed = seed
 
     def fit_head(self, Z: np.ndarray, y: np.ndarray) -> None:
-        from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
         network = MLPClassifier(
             (self.units,) * self.layers,
             learning_rate_init=self.rate,
             alpha=self.alpha,
-            max_iter=1000,
+            max_iter=EPOCHS if len(y) <= MANY_ROWS else max(ROWS_SEEN // len(y), LEAST_EPOCHS),
             random_state=self.seed,
         )
-        with warnings.catch_warnings():
-            # The cap on epochs is part of the method: validation judges the result.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            # scikit-learn swallows Ctrl-C, and would hand back a half-trained network.
-            warnings.filterwarnings("error", INTERRUPTED)
+        with threads.fitting(BATCH_ROWS):
             try:
                 network.fit(Z, y)
             except UserWarning as warning:
-                raise KeyboardInterrupt if INTERRUPTED in str(warning) else warning from None
+                raise (
+                    KeyboardInterrupt if threads.INTERRUPTED in str(warning) else warning
+                ) from None
         for layer, (weights, bias) in enumerate(
             zip(network.coefs_, network.intercepts_, strict=True)
         ):

@@ -68,9 +68,6 @@ def estimate(record: Record) -> list[Block]:
     return [
         Heading("Dry run: nothing was sent", 1),
         Text(f"A real run would make about {usage(llm)}.", "verdict"),
-        Text(
-            f"{llm['cached']} more replies are in the cache already. How long a model thinks is "
-            "a guess.",
-            "note",
-        ),
+        Text(f"Replies in the cache already: {llm['cached']}.", "note"),
+        Text("How long a model thinks is a guess.", "note"),
     ]

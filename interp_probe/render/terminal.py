@@ -15,7 +15,11 @@ LEAST_STRENGTH = 0.15
 
 def show(blocks: Sequence[Block], console: Console | None = None) -> None:
     console = console or Console(highlight=False)
-    shown = [block for block in blocks if not block.page_only]
+    with console:  # one output in a notebook, not one for each block
+        _print([block for block in blocks if not block.page_only], console)
+
+
+def _print(shown: list[Block], console: Console) -> None:
     for before, block in zip([None, *shown], shown, strict=False):
         if isinstance(block, Heading):
             console.print(text.Text("\n" * (block.level > 1) + plain(block.text), "bold cyan"))
