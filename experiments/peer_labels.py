@@ -1,6 +1,6 @@
 """Average precision at finding flipped labels, beside cleanlab on MiniLM embeddings.
 
-    python experiments/peer_labels.py [--tasks tuning|untuned] [--cola RESULTS_FOLDER]
+    python experiments/peer_labels.py [--tasks tuning|untuned] [--cola RESULTS_FOLDER] [--speed]
 
 Needs `pip install cleanlab`. RESULTS_FOLDER is `results/` in a clone of JoshEngels/SAE-Probes.
 Texts are distinct, so neither tool can find a flip from a copy that kept its label.
@@ -8,20 +8,18 @@ Texts are distinct, so neither tool can find a flip from a copy that kept its la
 
 import argparse
 import contextlib
-import io
+import os
 import random
 import tempfile
-import time
 from pathlib import Path
 
+import cleanlab_audit
 import numpy as np
 import pandas as pd
-import torch
-from cleanlab import Datalab
-from sklearn.linear_model import LogisticRegression
+import timings
+from cleanlab_audit import embed
+from cleanlab_audit import label_scores as theirs
 from sklearn.metrics import average_precision_score
-from sklearn.model_selection import cross_val_predict
-from transformers import AutoModel, AutoTokenizer
 
 import interp_probe
 from interp_probe.data import benchmark, splits
@@ -33,48 +31,12 @@ TASKS = {
 }
 ROWS = 1500
 NOISE = {"random": (0.1, 0.1), "by class": (0.02, 0.18)}  # the share flipped in each class
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-@torch.no_grad()
-def embed(texts):
-    """As sentence-transformers does it: sorted batches, mean pooling, unit length."""
-    tokenizer, model = AutoTokenizer.from_pretrained(MINILM), AutoModel.from_pretrained(MINILM)
-    order, vectors = np.argsort([len(text) for text in texts]), np.empty((len(texts), 384))
-    for rows in np.array_split(order, len(texts) // 32):
-        batch = tokenizer(
-            [texts[i] for i in rows],
-            padding=True,
-            truncation=True,
-            max_length=256,
-            return_tensors="pt",
-        )
-        summed = (model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
-        vectors[rows] = torch.nn.functional.normalize(summed)
-    return vectors
-
-
-def theirs(embeddings, y):
-    """cleanlab's text tutorial: out-of-fold logistic regression, then Datalab."""
-    chances = cross_val_predict(
-        LogisticRegression(max_iter=400), embeddings, y, method="predict_proba"
-    )
-    with contextlib.redirect_stdout(io.StringIO()):
-        lab = Datalab({"label": y}, label_name="label")
-        lab.find_issues(
-            pred_probs=chances,
-            issue_types={
-                "label": {"clean_learning_kwargs": {"find_label_issues_kwargs": {"n_jobs": 1}}}
-            },
-        )
-    return 1 - lab.get_issues("label")["label_score"].to_numpy()
-
-
-def ours(texts, y, description):
+def ours(texts, y, description, quick=False):
     with tempfile.TemporaryDirectory() as out:
-        interp_probe.audit(
-            data={"text": texts, "label": y}, description=description, self_check=False, out=out
-        )
+        data = {"text": texts, "label": y}
+        interp_probe.audit(data=data, description=description, quick=quick, out=out)
         return pd.read_csv(Path(out, "rows.csv"))["label_error_score"].to_numpy()
 
 
@@ -89,23 +51,40 @@ def flipped_rows(task):
 
 
 def flips(tasks):
-    print("| Task | Random: cleanlab | Ours | By class: cleanlab | Ours |")
+    print("| Task | Random: cleanlab | Quick | Full | By class: cleanlab | Quick | Full |")
     table = []
     for task in tasks:
         texts, labellings = flipped_rows(task)
         embeddings, row = embed(texts), []
         for y, wrong in labellings.values():
-            scores = (theirs(embeddings, y), ours(texts, y, benchmark.load(task).description))
+            about = benchmark.load(task).description
+            scores = (theirs(embeddings, y), ours(texts, y, about, True), ours(texts, y, about))
             row += [average_precision_score(wrong, own) for own in scores]
         table.append(row)
         print(f"| {benchmark.find(task)} |", *(f"{value:.3f} |" for value in row), flush=True)
     table = np.array(table)
     print("| Mean |", *(f"{value:.3f} |" for value in table.mean(axis=0)))
-    gains = table[:, 1::2] - table[:, ::2]
-    print(
-        f"Ours is {table[:, 1::2].mean() / table[:, ::2].mean():.2f}x; its least gain is "
-        f"{gains.min():+.3f}."
-    )
+    for name, own in (("Quick", table[:, 1::3]), ("Full", table[:, 2::3])):
+        ratio, least = own.mean() / table[:, ::3].mean(), (own - table[:, ::3]).min()
+        print(f"{name} is {ratio:.2f}x; its least gain is {least:+.3f}.")
+
+
+def speed():
+    """Each tool's whole audit of a file, in a new process, with an empty cache."""
+    peer = Path(cleanlab_audit.__file__).resolve()
+    quick = ["-m", "interp_probe", "audit", "--quick", "--data"]
+    print("| File | cleanlab | audit --quick | Speed-up |")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        timings.write_files()
+        threads = {"1", str(os.cpu_count())}
+        for file in ("500.csv", "5000.csv", "50000.csv"):
+            trials = {n: timings.in_new_process([peer, file], OMP_NUM_THREADS=n) for n in threads}
+            best = min(trials, key=trials.get)
+            if file == "5000.csv":
+                threads = {best}  # the largest file takes too long to try both
+            timings.empty_cache()
+            theirs, own = trials[best][0], timings.in_new_process([*quick, file])[0]
+            print(f"| {file} | {theirs:.1f} s | {own:.1f} s | {theirs / own:.1f}x |", flush=True)
 
 
 def disputed_cola(results):
@@ -121,20 +100,23 @@ def cola(results):
     task, y, disputed = disputed_cola(results)
     for name, find in (
         ("cleanlab", lambda: theirs(embed(task.rows.texts), y)),
-        ("ours", lambda: ours(task.rows.texts, y, task.description)),
+        ("quick", lambda: ours(task.rows.texts, y, task.description, True)),
+        ("full", lambda: ours(task.rows.texts, y, task.description)),
     ):
-        start = time.perf_counter()
         precision = average_precision_score(disputed, find()[-len(disputed) :])
-        print(
-            f"CoLA's {disputed.sum()} disputed rows, {name}: {precision:.3f} in "
-            f"{time.perf_counter() - start:.0f} s"
-        )
+        print(f"CoLA's {disputed.sum()} disputed rows, {name}: {precision:.3f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", choices=list(TASKS), default="untuned")
     parser.add_argument("--cola", type=Path)
+    parser.add_argument("--speed", action="store_true")
     options = parser.parse_args()
     with hidden():
-        cola(options.cola) if options.cola else flips(TASKS[options.tasks])
+        if options.speed:
+            speed()
+        elif options.cola:
+            cola(options.cola)
+        else:
+            flips(TASKS[options.tasks])

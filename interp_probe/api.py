@@ -1,6 +1,7 @@
 """The public API: one function a command, with the command's options as keywords."""
 
 import inspect
+import os
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, ParamSpec
@@ -80,7 +81,8 @@ def _run(name: str, settings: Any) -> records.Record:
         return records.header(name, settings) | results
     if name == "report":
         record = records.load(settings.run_dir)
-        render.write_files(record)
+        if os.access(record["run_dir"], os.W_OK):  # a run that is archived can still be shown
+            render.write_files(record)
         return record
     start = records.header(name, settings)
     with folders.claim(settings.out, start) as folder:

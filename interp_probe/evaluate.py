@@ -17,6 +17,7 @@ Fold = tuple[np.ndarray, np.ndarray]  # rows to fit on, rows held out
 STRICT_FOLDS = 5
 # A costly probe's candidates are compared on the first folds that hold this many rows.
 SCREENING_ROWS = 150
+THREADED_COLUMNS = 256
 
 
 @dataclass(frozen=True)
@@ -149,17 +150,20 @@ def _strict_search(
         features = (inner.features(own), y[rows], inner.features(X[held]))
         return np.array(list(probe.trials(*features, some)))
 
+    # On narrow features a fit is mostly Python, and threads would only wait for each other.
+    wide = Z.ndim == 2 and Z.shape[1] >= THREADED_COLUMNS
+    each: Any = partial(threads.each, rows=len(y)) if wide else map
     screened = len(folds)
     if probe.costly:
         screened = min(-(-SCREENING_ROWS // len(folds[0][1])), screened)
-    tables = list(threads.each(partial(trials, candidates), folds[:screened], len(y)))
+    tables = list(each(partial(trials, candidates), folds[:screened]))
     truth = np.concatenate([y[held] for _, held in folds[:screened]])
     errors = np.square(expit(np.hstack(tables)) - truth).mean(axis=1)
     # A candidate that says the same of every row errs little on scarce data, and is of no use.
     constant = np.any([np.ptp(table, axis=1) == 0 for table in tables], axis=0)
     best = int(np.argmin(errors + constant))
 
-    later = threads.each(partial(trials, [candidates[best]]), folds[screened:], len(y))
+    later = each(partial(trials, [candidates[best]]), folds[screened:])
     scores = [table[best] for table in tables] + [table[0] for table in later]
     placements = np.empty(len(y))
     for (_, held), own in zip(folds, scores, strict=True):

@@ -59,7 +59,8 @@ def remember(kind: str, key: Any, compute: Callable[[], T]) -> T:
         stored: T = json.loads(path.read_bytes())
         return stored
     value = compute()
-    write_json(path, value)
+    with suppress(OSError):  # a warm cache may be shared read-only
+        write_json(path, value)
     return value
 
 

@@ -14,7 +14,7 @@ import pytest
 from conftest import ANIMAL_TASK, sentences
 
 import interp_probe
-from interp_probe import InputError
+from interp_probe import InputError, storage
 from interp_probe.activations.runner import Runner
 from interp_probe.studies import audit, compare
 
@@ -130,6 +130,21 @@ def test_two_runs_cannot_share_one_folder(monkeypatch):
 
     monkeypatch.setattr(compare, "run", with_a_rival)
     assert interp_probe.probe(data=ROWS, methods="logistic", out="run")["seed"] == 42
+
+
+def test_a_read_only_run_is_shown_from_a_read_only_cache(cli, monkeypatch):
+    def refuse(path):
+        raise OSError(30, "Read-only file system")
+
+    cli("prune", *READ, "--out", "run")
+    monkeypatch.setenv("INTERP_PROBE_CACHE", "cache")
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(storage, "atomic", refuse)
+    assert "image/svg" in interp_probe.report("run")._repr_html_()
+
+
+def test_a_notebook_shows_an_error_as_its_message():
+    assert InputError("No file.\nCheck.")._render_traceback_() == ["InputError: No file.", "Check."]
 
 
 def test_data_that_can_be_read_only_once():

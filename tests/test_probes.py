@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from interp_probe import evaluate, stats, threads
-from interp_probe.probes import sequence, solvers
+from interp_probe.probes import neighbours, sequence, solvers
 from interp_probe.probes.linear import C_GRID, LogisticProbe, PCAProbe, SparseProbe, rank_latents
 from interp_probe.probes.mlp import MLPProbe
 from interp_probe.probes.neighbours import KNNProbe
@@ -101,6 +101,14 @@ def test_threads_change_no_result(probe, monkeypatch):
     plain = evaluate.fit(probe, X, y)
     assert threaded.choice == plain.choice
     np.testing.assert_array_equal(threaded.placements, plain.placements)
+
+
+def test_knn_thins_both_classes_of_a_large_sorted_set(monkeypatch):
+    monkeypatch.setattr(neighbours, "MOST_ROWS", 60)
+    X, y = problem(600, 4)
+    probe = KNNProbe(9).fit(X[np.argsort(y)], np.sort(y))
+    assert np.bincount(probe.labels_).tolist() == [40, 20]
+    assert stats.auc(y, probe.decision_function(X)) > 0.85
 
 
 def test_ctrl_c_is_not_swallowed_by_the_mlp(monkeypatch):

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import threading
@@ -9,7 +10,7 @@ import pytest
 
 import interp_probe
 from interp_probe import InputError, Unfinished
-from interp_probe.studies import methods
+from interp_probe.studies import cells, methods
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -58,6 +59,12 @@ def test_a_failed_cell_is_recorded_and_only_it_is_run_again(small, monkeypatch):
     monkeypatch.setattr(methods, "run", real)
     assert interp_probe.sweep(**small)["cells"] == {"total": 2, "resumed": 1, "failed": 0}
     assert interp_probe.sweep(**small, seed=1)["cells"]["resumed"] == 0
+
+
+def test_a_local_worker_that_dies_gets_a_plain_message(small, monkeypatch):
+    monkeypatch.setattr(cells, "run", lambda *_: os._exit(9))
+    with pytest.raises(interp_probe.InterpProbeError, match="fewer --jobs"):
+        interp_probe.sweep(**small | {"jobs": 2})
 
 
 def wait_for_cells(cache, count):

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,9 @@ from interp_probe.data.objects import Table, from_object
 from interp_probe.errors import InputError, first_line
 
 HEADER_SEARCH_ROWS = 30
-HEADER_SEARCH_CHARACTERS = 100_000
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 DELIMITERS = ",\t;|"
+LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|.+")  # a StringIO would copy the text, at 4 bytes each
 
 IsHeader = Callable[[list[str]], bool]
 
@@ -122,11 +123,11 @@ def _json_values(name: str, text: str) -> Any:
 def _from_delimited(name: str, text: str, is_header: IsHeader, plain: bool) -> Table:
     csv.field_size_limit(MOST_BYTES)
 
-    def cells(delimiter: str, end: int | None = None, **dialect: Any) -> Any:
-        return csv.reader(io.StringIO(text[:end], newline=""), delimiter=delimiter, **dialect)
+    def cells(delimiter: str, **dialect: Any) -> Any:
+        return csv.reader((line[0] for line in LINE.finditer(text)), delimiter=delimiter, **dialect)
 
     # A header that splits into more columns is the likelier reading.
-    headers = {d: _find_header(cells(d, HEADER_SEARCH_CHARACTERS), is_header) for d in DELIMITERS}
+    headers = {d: _find_header(cells(d), is_header) for d in DELIMITERS}
     delimiter = max(DELIMITERS, key=lambda d: len(headers[d] or []))
     if plain and len(headers[delimiter] or []) < 2:
         lines = [line.rstrip("\r") for line in text.split("\n") if line.strip()]

@@ -134,16 +134,19 @@ class Evidence:
 
 def look_alikes(firing: list[Example], silent: list[Example]) -> list[Example]:
     """For each firing example, the silent one that best matches its firing word and its wording."""
-    left = {example: _words(example.text) for example in silent}
+    left = list(dict.fromkeys(silent))
+    wordings = [_words(example.text) for example in left]
     chosen = []
     for example in firing[: len(left)]:
         words, trigger = _words(example.text), _words(example.text[slice(*example.focus)])
-        likeness = {
-            other: bool(trigger & own) + len(words & own) / (len(words | own) or 1)
-            for other, own in left.items()
-        }
-        chosen.append(max(likeness, key=likeness.__getitem__))
-        del left[chosen[-1]]
+        shared = [len(words & own) for own in wordings]
+        likeness = [
+            (not trigger.isdisjoint(own)) + both / (len(words) + len(own) - both or 1)
+            for own, both in zip(wordings, shared, strict=True)
+        ]
+        best = likeness.index(max(likeness))
+        chosen.append(left.pop(best))
+        del wordings[best]
     return chosen
 
 

@@ -95,5 +95,4 @@ def _curve(pruning: Pruning, trial: Trial) -> list[Record]:
     most = len(pruning.top)
     sizes = [k for k in range(1, most) if k <= FULL_CURVE or k % (most // 8) == 0] + [most]
     with track("Refitting on the best latents"):
-        scores = trial.several([pruning.ranked[:k] for k in sizes])
-    return [{"k": k, **aucs(own)} for k, own in zip(sizes, scores, strict=True)]
+        return [{"k": k, **aucs(trial.sparse(pruning.ranked[:k]))} for k in sizes]

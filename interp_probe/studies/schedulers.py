@@ -1,6 +1,8 @@
 """The two places where a sweep's cells can run: local processes, or a Dask cluster."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 
 import joblib
 
@@ -32,7 +34,9 @@ def _locally(
     # The model runs here, on every core; then the workers, one thread each, share its cache.
     # Doing a few tasks at a time lets results arrive long before the last task has been read.
     size = max(8 * jobs // len(groups[0]), 1)
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
+    with joblib.parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
+        # loky takes a worker's late imports for a leak, and replaces it. No cell is lost.
+        warnings.filterwarnings("ignore", "A worker stopped")
         for start in range(0, len(groups), size):
             ready = []
             for group in groups[start : start + size]:
@@ -44,7 +48,13 @@ def _locally(
                 except Exception as error:
                     yield from (cells.failed(settings, cell, error) for cell in group)
             parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
-            yield from parallel(joblib.delayed(cells.run)(options, cell) for cell in ready)
+            try:
+                yield from parallel(joblib.delayed(cells.run)(options, cell) for cell in ready)
+            except BrokenExecutor as error:
+                raise InterpProbeError(
+                    "A worker was killed, perhaps for lack of memory. Finished cells are kept: "
+                    "run the command again, with fewer --jobs."
+                ) from error
 
 
 def _on_cluster(

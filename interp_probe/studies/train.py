@@ -20,7 +20,7 @@ from interp_probe.records import Record
 from interp_probe.storage import atomic, cache_dir, digest
 
 HOLD_OUT_EVERY = 25
-HELD_OUT_TOKENS = 200_000
+HELD_OUT_TOKENS = (20_000, 200_000)  # least and most; between them, a tenth of --tokens
 WEIGHTS = "sae_weights.safetensors"
 
 
@@ -42,7 +42,8 @@ def run(settings: TrainSettings, folder: Path) -> Record:
     runner = Runner(checkpoint, [hook], settings.device, settings.dtype, settings.max_tokens)
     model = runner.model
 
-    held = training.first_tokens(model, texts[::HOLD_OUT_EVERY], HELD_OUT_TOKENS)
+    held_tokens = int(np.clip(settings.tokens // 10, *HELD_OUT_TOKENS))
+    held = training.first_tokens(model, texts[::HOLD_OUT_EVERY], held_tokens)
     rest = [text for i, text in enumerate(texts) if i % HOLD_OUT_EVERY]
     lengths = training.first_tokens(model, rest, settings.tokens)
     recipe = training.Recipe(hook, settings.width, settings.k, settings.epochs, settings.seed)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from interp_probe import evaluate, stats, threads
+from interp_probe import evaluate, stats
 from interp_probe.data.task import Part, Split
 from interp_probe.evaluate import Fitted, Tested
 from interp_probe.interpret import edits
@@ -36,9 +36,6 @@ class Trial:
     def sparse(self, latents: Sequence[int]) -> Scores:
         fitted = self.pruning.fit(latents)
         return {name: fitted.test(self.X[name], part.y) for name, part in self.parts.items()}
-
-    def several(self, choices: Sequence[Sequence[int]]) -> list[Scores]:
-        return list(threads.each(self.sparse, choices, len(self.pruning.train)))
 
     def single(self, latent: int) -> Scores:
         """The latent itself as the score, with the sign that the training rows give it."""
@@ -73,7 +70,7 @@ class Trial:
         pruning, rng = self.pruning, random.Random(self.pruning.settings.seed)
         staying = len(set(pruning.kept) & set(pruning.top))
         added = pruning.ranking[len(pruning.top) :][: len(pruning.kept) - staying]
-        return self.several([rng.sample(pruning.top, staying) + added for _ in range(RANDOM_DRAWS)])
+        return [self.sparse(rng.sample(pruning.top, staying) + added) for _ in range(RANDOM_DRAWS)]
 
     def controls(self) -> list[Record]:
         """Each probe's AUCs, and by how much the recommended one leads it."""
