@@ -1,7 +1,6 @@
 """Shares the cores: small fits get a thread each, and large ones get every core in turn."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -19,7 +18,6 @@ R = TypeVar("R")
 LEAST_ROWS = 128  # fewer are done before a thread has started
 # From here a threaded BLAS pays, and several fits at once would take too much memory.
 LARGE_ROWS = 10_000
-INTERRUPTED = "Training interrupted"
 
 _controller = cache(ThreadpoolController)
 _this_thread = local()
@@ -31,12 +29,8 @@ def fitting(rows: int) -> Iterator[None]:
     if rows >= LARGE_ROWS or hasattr(_this_thread, "is_worker"):
         yield
         return
-    # Limits and warning filters belong to the whole process, so no worker may set its own.
-    with _controller().limit(limits=1, user_api="blas"), warnings.catch_warnings():
-        # The MLP's cap on epochs is part of its method: validation judges the result.
-        warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations")
-        # scikit-learn turns Ctrl-C into this warning, and hands back a half-trained network.
-        warnings.filterwarnings("error", INTERRUPTED)
+    # The limit belongs to the whole process, so no worker may set its own.
+    with _controller().limit(limits=1, user_api="blas"):
         yield
 
 

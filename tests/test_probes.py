@@ -111,13 +111,19 @@ def test_knn_thins_both_classes_of_a_large_sorted_set(monkeypatch):
     assert stats.auc(y, probe.decision_function(X)) > 0.85
 
 
-def test_ctrl_c_is_not_swallowed_by_the_mlp(monkeypatch):
-    def interrupted(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(MLPClassifier, "_backprop", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        MLPProbe().fit(*problem(30, 4))
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+@pytest.mark.parametrize(
+    ("rows", "layers", "rate", "alpha"),
+    [(5, 1, 1e-3, 1e-5), (90, 3, 1e-3, 1e-2), (450, 2, 1e-4, 1e-3), (450, 1, 1e-2, 10)],
+)
+def test_the_mlp_equals_scikit_learn(rows, layers, rate, alpha):
+    X, y = problem(rows, 20, seed=rows)
+    ours = MLPProbe(layers, 16, rate, alpha).fit(X, y)
+    options = {"learning_rate_init": rate, "alpha": alpha, "max_iter": 1000, "random_state": 42}
+    oracle = MLPClassifier([16] * layers, **options).fit(ours.features(X), y)
+    new, _ = problem(100, 20, seed=rows)
+    expected = oracle.predict_proba(ours.features(new))
+    np.testing.assert_allclose(ours.predict_proba(new), expected, atol=0.02)
 
 
 @pytest.mark.parametrize("shape", [(40, 60), (200, 30)])

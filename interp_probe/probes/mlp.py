@@ -3,12 +3,12 @@
 import numpy as np
 
 from interp_probe import threads
+from interp_probe.probes import network
 from interp_probe.probes.base import Candidate, Standardised
 
 SHAPES = [(layers, units) for layers in (1, 2, 3) for units in (16, 32, 64)]
 RATES = np.logspace(-4, -2, 5).tolist()
 ALPHAS = np.logspace(-5, -2, 5).tolist()
-BATCH_ROWS = 200  # scikit-learn's
 EPOCHS = 1000
 # With many rows, later epochs only memorise them. Training then stops after seeing so many.
 MANY_ROWS, ROWS_SEEN, LEAST_EPOCHS = 2000, 100_000, 8
@@ -36,33 +36,18 @@ class MLPProbe(Standardised):
         self.seed = seed
 
     def fit_head(self, Z: np.ndarray, y: np.ndarray) -> None:
-        from sklearn.neural_network import MLPClassifier
-
-        network = MLPClassifier(
-            (self.units,) * self.layers,
-            learning_rate_init=self.rate,
-            alpha=self.alpha,
-            max_iter=EPOCHS if len(y) <= MANY_ROWS else max(ROWS_SEEN // len(y), LEAST_EPOCHS),
-            random_state=self.seed,
-        )
-        with threads.fitting(BATCH_ROWS):
-            try:
-                network.fit(Z, y)
-            except UserWarning as warning:
-                raise (
-                    KeyboardInterrupt if threads.INTERRUPTED in str(warning) else warning
-                ) from None
-        for layer, (weights, bias) in enumerate(
-            zip(network.coefs_, network.intercepts_, strict=True)
-        ):
-            setattr(self, f"weights{layer}_", weights)
-            setattr(self, f"bias{layer}_", bias)
+        epochs = EPOCHS if len(y) <= MANY_ROWS else max(ROWS_SEEN // len(y), LEAST_EPOCHS)
+        hidden = [self.units] * self.layers
+        with threads.fitting(network.BATCH_ROWS):
+            layers = network.train(Z, y, hidden, self.rate, self.alpha, epochs, self.seed)
+        for number, (weights, bias) in enumerate(layers):
+            setattr(self, f"weights{number}_", weights)
+            setattr(self, f"bias{number}_", bias)
 
     def head(self, Z: np.ndarray) -> np.ndarray:
-        for layer in range(self.layers + 1):
-            Z = np.maximum(Z, 0) if layer else Z
-            Z = Z @ getattr(self, f"weights{layer}_") + getattr(self, f"bias{layer}_")
-        return Z[:, 0].astype(np.float64)
+        numbers = range(self.layers + 1)
+        layers = [(getattr(self, f"weights{n}_"), getattr(self, f"bias{n}_")) for n in numbers]
+        return network.forward(layers, Z)[-1][:, 0].astype(np.float64)
 
     def candidates(self, rows: int, columns: int) -> list[Candidate]:
         rng = np.random.RandomState(self.seed)
