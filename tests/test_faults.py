@@ -21,6 +21,7 @@ from interp_probe.studies import audit, compare
 ROWS = sentences(160)
 DATA = ["--data", "data.csv", "--positive", "animal", "--description", ANIMAL_TASK]
 READ = [*DATA, "--corpus", "data.csv", "--k", "3"]
+STORED = Path(__file__).parent / "format1" / "prune"
 # The command line, in a process that signals itself once some activations are on disk.
 DOOMED = """
 import os, sys
@@ -44,6 +45,7 @@ main()
 @pytest.fixture(autouse=True)
 def data_file(in_scratch_folder):
     pd.DataFrame(ROWS, columns=["text", "label"]).to_csv("data.csv", index=False)
+    pd.DataFrame(sentences(40, seed=1), columns=["text", "label"]).to_csv("shifted.csv")
 
 
 def start(*arguments, program=("-m", "interp_probe"), **environment):
@@ -68,8 +70,10 @@ def findings(record):
         (["audit", *DATA], signal.SIGKILL),
         (["probe", *DATA, "--methods", "logistic,sae"], signal.SIGTERM),
         (["explain", *READ], signal.SIGINT),
+        (["diagnose", *READ, "--shifted", "shifted.csv"], signal.SIGKILL),
+        (["predict", STORED, "--data", "data.csv"], signal.SIGKILL),
     ],
-    ids=["prune", "audit", "probe", "explain"],
+    ids=["prune", "audit", "probe", "explain", "diagnose", "predict"],
 )
 def test_a_killed_command_goes_on_to_the_same_result(arguments, number, cli, monkeypatch):
     expected = cli(*arguments, "--json")
