@@ -24,10 +24,11 @@ READ = [*DATA, "--corpus", "data.csv", "--k", "3"]
 STORED = Path(__file__).parent / "format1" / "prune"
 # The command line, in a process that signals itself once some activations are on disk.
 DOOMED = """
-import os, sys
+import os, signal, sys
 from interp_probe.activations import store
 from interp_probe.cli import main
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 number, write, written = int(sys.argv.pop(1)), store.Store._write, []
 
 def counted(self, rows):
