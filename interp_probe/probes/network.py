@@ -11,10 +11,11 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import expit
 
+from interp_probe.probes.adam import Adam
+
 Layer = tuple[np.ndarray, np.ndarray]  # [inputs, outputs] weights, and a bias
 
 BATCH_ROWS = 200
-DECAYS = (0.9, 0.999)  # of Adam's two averages
 # Training ends when so many epochs in a row have failed to lower the loss by this much.
 PATIENCE, TOLERANCE = 11, 1e-4
 
@@ -42,14 +43,14 @@ def train(
     rng, shapes = np.random.RandomState(seed), list(pairwise([Z.shape[1], *hidden, 1]))
     # The layers are views of one vector, weights first, so that a step is a few operations.
     penalised = sum(inputs * outputs for inputs, outputs in shapes)
-    theta, gradient, mean, square = np.zeros((4, penalised + sum(hidden) + 1), np.float32)
+    theta, gradient = np.zeros((2, penalised + sum(hidden) + 1), np.float32)
     layers, slopes, weights = _views(theta, shapes), _views(gradient, shapes), theta[:penalised]
     for shape, layer in zip(shapes, layers, strict=True):
         for values in layer:
             values[:] = rng.uniform(-1, 1, values.shape) * math.sqrt(6 / sum(shape))
 
     target, order = y.astype(np.float32)[:, None], np.arange(len(y))
-    steps, stalled, best = 0, 0, math.inf
+    adam, stalled, best = Adam(theta, rate), 0, math.inf
     for _ in range(epochs):
         rng.shuffle(order)
         loss = 0.0
@@ -58,8 +59,7 @@ def train(
             loss += _backward(layers, slopes, Z[rows], target[rows])
             loss += alpha / 2 * float(weights @ weights)
             gradient[:penalised] += alpha / len(rows) * weights
-            steps += 1
-            _step(theta, gradient, mean, square, rate, steps)
+            adam.step(gradient)
         stalled = stalled + 1 if loss > best - TOLERANCE * len(y) else 0
         best = min(best, loss)
         if stalled == PATIENCE:
@@ -84,26 +84,3 @@ def _backward(layers: list[Layer], slopes: list[Layer], Z: np.ndarray, y: np.nda
             error = np.dot(error, layers[number][0].T)
             error *= inputs[number] > 0
     return float(np.logaddexp(0, (1 - 2 * y) * margins).sum())
-
-
-def _step(
-    theta: np.ndarray,
-    gradient: np.ndarray,
-    mean: np.ndarray,
-    square: np.ndarray,
-    rate: float,
-    steps: int,
-) -> None:
-    """Adam, on decaying sums rather than averages, with `gradient` as its scratch space."""
-    first, second = DECAYS
-    mean *= first
-    mean += gradient
-    square *= second
-    square += np.square(gradient, out=gradient)
-    np.sqrt(square, out=gradient)
-    gradient += 1e-8 / math.sqrt(1 - second)
-    np.divide(mean, gradient, out=gradient)
-    gradient *= (
-        rate * (1 - first) / (1 - first**steps) * math.sqrt((1 - second**steps) / (1 - second))
-    )
-    theta -= gradient

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
+from interp_probe.probes.adam import Adam
 from interp_probe.probes.base import Probe
 from interp_probe.probes.linear import LogisticProbe, principal_axes
 from interp_probe.probes.solvers import lasso_path
@@ -32,7 +33,7 @@ class AttentionProbe(Probe):
         judged = held if held.any() else ~held
         # The query, the value, then the bias.
         theta = np.append(rng.normal(0, 1e-3, 2 * tokens.shape[1]), 0).astype(np.float32)
-        first, second = np.zeros_like(theta), np.zeros_like(theta)
+        adam = Adam(theta, self.rate)
         best_loss, best_step = np.inf, 0
         for step in range(1, self.steps + 1):
             margins, slopes = _attend(tokens, starts, theta)
@@ -43,12 +44,7 @@ class AttentionProbe(Probe):
                 break
             residual = ((expit(margins) - y) * ~held / (~held).sum()).astype(np.float32)
             slopes *= np.repeat(residual, np.diff(starts, append=len(tokens)))
-            gradient = np.append(slopes @ tokens, residual.sum())
-            first += 0.1 * (gradient - first)
-            second += 0.001 * (gradient**2 - second)
-            theta -= (
-                self.rate * first / (1 - 0.9**step) / (np.sqrt(second / (1 - 0.999**step)) + 1e-8)
-            )
+            adam.step(np.append(slopes @ tokens, residual.sum()))
 
     def head(self, Z: Any) -> np.ndarray:
         return _attend(*_flatten(Z), self.theta_)[0].astype(np.float64)
