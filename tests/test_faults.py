@@ -46,7 +46,6 @@ main()
 @pytest.fixture(autouse=True)
 def data_file(in_scratch_folder):
     pd.DataFrame(ROWS, columns=["text", "label"]).to_csv("data.csv", index=False)
-    pd.DataFrame(sentences(40, seed=1), columns=["text", "label"]).to_csv("shifted.csv")
 
 
 def start(*arguments, program=("-m", "interp_probe"), **environment):
@@ -77,6 +76,7 @@ def findings(record):
     ids=["prune", "audit", "probe", "explain", "diagnose", "predict"],
 )
 def test_a_killed_command_goes_on_to_the_same_result(arguments, number, cli, monkeypatch):
+    pd.DataFrame(sentences(40, seed=1), columns=["text", "label"]).to_csv("shifted.csv")
     expected = cli(*arguments, "--json")
     monkeypatch.setenv("INTERP_PROBE_CACHE", "cache")
     process = start(int(number), *arguments, "--out", "run", program=("-c", DOOMED))
