@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from interp_probe.quiver import Arrow, first_best
+from interp_probe.probes.quiver import Arrow, first_best
 
 # The baselines' file and level column, then the SAE probes'.
 TABLES = {

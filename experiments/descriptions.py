@@ -9,7 +9,7 @@ import tempfile
 import numpy as np
 
 import interp_probe
-from interp_probe.progress import hidden
+from interp_probe.support.progress import hidden
 
 TASKS = [5, 21, 26, 36, 41, 51, 54, 67, 73, 87, 96, 105, 107, 113, 114, 125, 128, 130, 148, 155]
 SCORES = ["detection", "hard", "fuzzing", "floor"]

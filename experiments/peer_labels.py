@@ -23,7 +23,7 @@ from sklearn.metrics import average_precision_score
 
 import interp_probe
 from interp_probe.data import benchmark, splits
-from interp_probe.progress import hidden
+from interp_probe.support.progress import hidden
 
 TASKS = {
     "tuning": [92, 149, 106, 139, 7],

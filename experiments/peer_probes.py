@@ -24,11 +24,11 @@ from threadpoolctl import threadpool_limits
 from transformer_lens import HookedTransformer
 
 import interp_probe
+from interp_probe.analyses import methods
 from interp_probe.config import ProbeSettings
 from interp_probe.data import benchmark, regimes, splits
-from interp_probe.progress import hidden
-from interp_probe.studies import methods
-from interp_probe.workbench import Workbench, open_benches
+from interp_probe.model.extractor import Workbench, open_benches
+from interp_probe.support.progress import hidden
 
 HOOK = "blocks.7.hook_resid_post"
 TASKS = [92, 5, 7, 22, 66, 87, 114, 125, 128, 149]

@@ -16,7 +16,7 @@ import numpy as np
 
 import interp_probe
 from interp_probe.data import benchmark, splits
-from interp_probe.progress import hidden
+from interp_probe.support.progress import hidden
 
 TRAIN_ROWS, TEST_ROWS = 800, 600
 # Task, cue, place, and the share of positives that get the cue (and of negatives that do not).

@@ -13,8 +13,8 @@ from scipy.stats import spearmanr
 
 from interp_probe.config import LLMSettings
 from interp_probe.data import benchmark
-from interp_probe.interpret.interpreter import Signal
-from interp_probe.interpret.voices import Voices
+from interp_probe.latents.interpreter import Signal
+from interp_probe.latents.interpreters import Voices
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("results", type=Path)

@@ -13,7 +13,7 @@ import re
 import tempfile
 
 import interp_probe
-from interp_probe.progress import hidden
+from interp_probe.support.progress import hidden
 
 ROWS = 240
 FRAME = "{My aunt|The teacher|A neighbour|Our guide|The doctor|His friend|A tourist|The manager}"

@@ -21,7 +21,7 @@ import pandas as pd
 from interp_probe import api
 from interp_probe.cli import main
 from interp_probe.data import benchmark
-from interp_probe.progress import hidden
+from interp_probe.support.progress import hidden
 
 OWN = "--description 'The text is positive.'"
 SAE = "--width 1024 --k 16 --corpus 50000.csv"

@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 from sae_lens import TopKSAE, TopKSAEConfig
 
-from interp_probe import evaluate
-from interp_probe.activations.sae import Sae
+from interp_probe.model.sae import Sae
+from interp_probe.probes import search
 from interp_probe.probes.linear import SparseProbe
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -34,7 +34,7 @@ def watch():
 
 
 threading.Thread(target=watch, daemon=True).start()
-evaluate.fit(SparseProbe(128), sae.encode(rows), (rows[:, 0] > 0).astype(int))
+search.fit(SparseProbe(128), sae.encode(rows), (rows[:, 0] > 0).astype(int))
 print(
     f"Encoded and probed in {time.perf_counter() - start:.0f} s, with "
     f"{(max(readings) - readings[0]) / 1e6:.0f} MB beyond the weights."

@@ -8,8 +8,9 @@ from typing import Any, ParamSpec
 
 from pydantic import ValidationError
 
-from interp_probe import config, folders, records
+from interp_probe import config
 from interp_probe.errors import InputError, Unfinished, suggest
+from interp_probe.runs import folders, records
 
 P = ParamSpec("P")
 
@@ -74,7 +75,7 @@ def _parse(kind: Any, options: dict[str, Any]) -> Any:
 
 def _run(name: str, settings: Any) -> records.Record:
     from interp_probe import render
-    from interp_probe.studies import listing
+    from interp_probe.analyses import listing
 
     if name in ("tasks", "cache"):
         results = listing.tasks() if name == "tasks" else listing.cache(settings)
@@ -86,7 +87,7 @@ def _run(name: str, settings: Any) -> records.Record:
         return record
     start = records.header(name, settings)
     with folders.claim(settings.out, start) as folder:
-        study = import_module(f"interp_probe.studies.{STUDIES.get(name, name)}")
+        study = import_module(f"interp_probe.analyses.{STUDIES.get(name, name)}")
         record = records.save(start, folder, study.run(settings, folder))
         render.write_files(record)
     if record["status"] == "failed":

@@ -8,7 +8,7 @@ from conftest import sentences
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
-from interp_probe.activations.sample import SAMPLE_TEXTS
+from interp_probe.model.sample import SAMPLE_TEXTS
 
 ROWS = sentences(60)
 SIZES = {

@@ -6,10 +6,10 @@ from sae_lens.load_model import boot_transformer_bridge
 from transformer_lens import HookedTransformer
 
 from interp_probe import InputError, InterpProbeError
-from interp_probe.activations import kernels, model, precision
-from interp_probe.activations.hub import locate
-from interp_probe.activations.sample import SAMPLE_TEXTS
-from interp_probe.workbench import Workbench
+from interp_probe.model import kernels, model, precision
+from interp_probe.model.extractor import Workbench
+from interp_probe.model.hub import locate
+from interp_probe.model.sample import SAMPLE_TEXTS
 
 TEXTS = ["Hi", "We sat in the living room", " spaces \n", SAMPLE_TEXTS[0], " ".join(SAMPLE_TEXTS)]
 HOOKS = [

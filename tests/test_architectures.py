@@ -8,9 +8,9 @@ from small_models import ROWS, output, save
 
 import interp_probe
 from interp_probe import InputError
-from interp_probe.activations import precision
-from interp_probe.activations.sample import SAMPLE_TEXTS
-from interp_probe.workbench import Workbench
+from interp_probe.model import precision
+from interp_probe.model.extractor import Workbench
+from interp_probe.model.sample import SAMPLE_TEXTS
 
 WORDS = [word for word in " ".join(SAMPLE_TEXTS).split() if word.isalpha()]
 TEXTS = [" ".join(WORDS[start:end]) for start, end in [(0, 3), (5, 8), (2, 21), (9, 42), (0, 90)]]

@@ -10,10 +10,10 @@ from sklearn.metrics import average_precision_score
 
 import interp_probe
 from interp_probe import Unfinished
-from interp_probe.activations import hub
+from interp_probe.analyses import audit as study
 from interp_probe.checks import noise, views
 from interp_probe.data.copies import near_groups
-from interp_probe.studies import audit as study
+from interp_probe.model import hub
 
 ROWS = sentences(240)
 OTHER = {"animal": "vehicle", "vehicle": "animal"}

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import interp_probe
-from interp_probe.activations import machine, precision, store
-from interp_probe.activations.model import LanguageModel
-from interp_probe.activations.store import Store
-from interp_probe.storage import digest
-from interp_probe.workbench import Workbench
+from interp_probe.model import machine, precision, store
+from interp_probe.model.extractor import Workbench
+from interp_probe.model.model import LanguageModel
+from interp_probe.model.store import Store
+from interp_probe.support.storage import digest
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -71,7 +71,7 @@ def test_files_that_are_deleted_or_cut_short_are_recomputed(tiny, empty_cache, k
 
 WRITER = """
 import os, sys, numpy as np
-from interp_probe.activations import store
+from interp_probe.model import store
 store.SHARD_BYTES = 100
 with store.Store(view="test").writer() as add:
     for i in range(int(sys.argv[1]), int(sys.argv[2])):
@@ -119,7 +119,7 @@ def test_clearing_spares_paid_replies_and_other_files(tiny, empty_cache, cli):
 
 COUNTER = """
 import sys
-from interp_probe.workbench import Workbench
+from interp_probe.model.extractor import Workbench
 bench = Workbench(sys.argv[1], max_tokens=4)
 print(bench.count_cut(sys.argv[2:]), bench.token_limit, bench.to_record()["max_tokens"])
 assert not {"torch", "transformers"} & set(sys.modules)

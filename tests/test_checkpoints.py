@@ -13,11 +13,11 @@ from small_models import ROWS, edit, output, save, without
 
 import interp_probe
 from interp_probe import InputError
-from interp_probe.activations.hub import locate
-from interp_probe.activations.sample import SAMPLE_TEXTS
-from interp_probe.activations.vocabulary import promoted_tokens
+from interp_probe.model.extractor import Workbench
+from interp_probe.model.hub import locate
+from interp_probe.model.sample import SAMPLE_TEXTS
+from interp_probe.model.vocabulary import promoted_tokens
 from interp_probe.probes.saving import load_probe, save_probe
-from interp_probe.workbench import Workbench
 
 HOOK = "blocks.1.hook_resid_post"
 TEXTS = [text for text, _ in ROWS[:8]]

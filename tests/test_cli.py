@@ -10,8 +10,8 @@ import pytest
 from conftest import sentences
 
 import interp_probe
+from interp_probe.analyses import compare
 from interp_probe.cli import main
-from interp_probe.studies import compare
 
 SMALL = ("--data", "data.csv", "--methods", "logistic")
 

@@ -9,9 +9,11 @@ from conftest import sentences
 from sklearn.metrics import roc_auc_score
 
 import interp_probe
-from interp_probe import InputError, quiver, render, stats
-from interp_probe.activations.sae_source import STARTER
-from interp_probe.quiver import Arrow, first_best, simplest_unbeaten
+from interp_probe import InputError, render
+from interp_probe.model.sae_source import STARTER
+from interp_probe.probes import quiver
+from interp_probe.probes.quiver import Arrow, first_best, simplest_unbeaten
+from interp_probe.support import stats
 
 ROWS = sentences(240)
 

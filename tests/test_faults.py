@@ -14,9 +14,10 @@ import pytest
 from conftest import ANIMAL_TASK, sentences
 
 import interp_probe
-from interp_probe import InputError, storage
-from interp_probe.activations.runner import Runner
-from interp_probe.studies import audit, compare
+from interp_probe import InputError
+from interp_probe.analyses import audit, compare
+from interp_probe.model.runner import Runner
+from interp_probe.support import storage
 
 ROWS = sentences(160)
 DATA = ["--data", "data.csv", "--positive", "animal", "--description", ANIMAL_TASK]
@@ -25,7 +26,7 @@ STORED = Path(__file__).parent / "format1" / "prune"
 # The command line, in a process that signals itself once some activations are on disk.
 DOOMED = """
 import os, signal, sys
-from interp_probe.activations import store
+from interp_probe.model import store
 from interp_probe.cli import main
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it

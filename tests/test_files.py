@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 
 from interp_probe import InputError
+from interp_probe.analyses.inputs import open_task
 from interp_probe.config import DataSettings
 from interp_probe.data import grids, tables
 from interp_probe.data.files import load_task, load_texts
-from interp_probe.studies.inputs import open_task
 
 ROWS = [
     ("NA", "ham"),

@@ -8,7 +8,7 @@ import pytest
 
 import interp_probe
 from interp_probe.config import LLMSettings
-from interp_probe.interpret.llm_interpreter import Described
+from interp_probe.latents.llm_interpreter import Described
 from interp_probe.llm.budget import Budget
 from interp_probe.llm.client import Client, Ledger
 from interp_probe.llm.messages import Request

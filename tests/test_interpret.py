@@ -6,14 +6,15 @@ import pytest
 from conftest import ANIMALS, sentences
 
 import interp_probe
-from interp_probe.activations.trace import make_traces
-from interp_probe.interpret import edits, mining, rules
-from interp_probe.interpret.cues import Cue
-from interp_probe.interpret.evidence import Evidence
-from interp_probe.interpret.examples import window
-from interp_probe.interpret.local import LocalInterpreter
-from interp_probe.interpret.score import Question, is_reliable
-from interp_probe.workbench import Workbench
+from interp_probe.latents import rules
+from interp_probe.latents.evidence import Evidence
+from interp_probe.latents.local import LocalInterpreter
+from interp_probe.latents.score import Question, is_reliable
+from interp_probe.latents.windows import window
+from interp_probe.model.extractor import Workbench
+from interp_probe.model.trace import make_traces
+from interp_probe.shortcuts import edits, mining
+from interp_probe.shortcuts.cues import Cue
 
 TEXTS = [text for text, _ in sentences(600)]
 

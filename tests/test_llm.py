@@ -8,8 +8,8 @@ from mock_llm import KEY, MockLLM, sensible
 
 import interp_probe
 from interp_probe import InputError, InterpProbeError, Unfinished
-from interp_probe.interpret import agent
-from interp_probe.workbench import Workbench
+from interp_probe.llm import agent
+from interp_probe.model.extractor import Workbench
 
 
 def once(fault):

@@ -11,11 +11,10 @@ from mock_llm import KEY, MockLLM, sensible
 
 from interp_probe import InputError, InterpProbeError
 from interp_probe.config import AuditSettings, LLMSettings, PruneSettings
-from interp_probe.interpret import agent
-from interp_probe.interpret.llm_interpreter import Described
-from interp_probe.interpret.revise import MoreExamples
-from interp_probe.interpret.voices import Voices
-from interp_probe.llm import sdk
+from interp_probe.latents.interpreters import Voices
+from interp_probe.latents.llm_interpreter import Described
+from interp_probe.latents.revise import MoreExamples
+from interp_probe.llm import agent, sdk
 from interp_probe.llm.messages import Request
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

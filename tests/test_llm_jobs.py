@@ -11,15 +11,14 @@ from mock_llm import MockLLM, ranking
 
 from interp_probe.checks import opinions
 from interp_probe.config import AuditSettings, LLMSettings
-from interp_probe.interpret import agent
-from interp_probe.interpret.evidence import Quiz
-from interp_probe.interpret.examples import Example
-from interp_probe.interpret.interpreter import Signal
-from interp_probe.interpret.revise import ReadActivations
-from interp_probe.interpret.score import Description, Question
-from interp_probe.interpret.translate import translate
-from interp_probe.interpret.voices import Voices
-from interp_probe.llm import prompts
+from interp_probe.latents.evidence import Quiz
+from interp_probe.latents.interpreter import Signal
+from interp_probe.latents.interpreters import Voices
+from interp_probe.latents.revise import ReadActivations
+from interp_probe.latents.score import Description, Question
+from interp_probe.latents.translate import translate
+from interp_probe.latents.windows import Example
+from interp_probe.llm import agent, prompts
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

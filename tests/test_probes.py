@@ -20,13 +20,14 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from interp_probe import InputError, evaluate, stats, threads
-from interp_probe.probes import neighbours, sequence, solvers
+from interp_probe import InputError
+from interp_probe.probes import neighbours, search, sequence, solvers
 from interp_probe.probes.linear import C_GRID, LogisticProbe, PCAProbe, SparseProbe, rank_latents
 from interp_probe.probes.mlp import MLPProbe
 from interp_probe.probes.neighbours import KNNProbe
 from interp_probe.probes.saving import KINDS, load_probe, save_probe
 from interp_probe.probes.trees import XGBoostProbe
+from interp_probe.support import stats, threads
 
 
 def problem(rows, columns, seed=0):
@@ -133,14 +134,14 @@ def test_threads_change_no_result(probe, monkeypatch):
     X, y = problem(160, 6)
     pools, pool = [], threads.ThreadPool
     monkeypatch.setattr(threads, "ThreadPool", lambda *given: pools.append(given) or pool(*given))
-    monkeypatch.setattr(evaluate, "THREADED_COLUMNS", 1)
+    monkeypatch.setattr(search, "THREADED_COLUMNS", 1)
     monkeypatch.setattr(threads, "cpu_count", lambda: 4)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    threaded = evaluate.fit(probe, X, y)
+    threaded = search.fit(probe, X, y)
     assert pools
     pools.clear()
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    plain = evaluate.fit(probe, X, y)
+    plain = search.fit(probe, X, y)
     assert not pools and threaded.choice == plain.choice
     np.testing.assert_array_equal(threaded.placements, plain.placements)
 
@@ -234,8 +235,8 @@ def test_the_paper_protocol_matches_the_package(rows):
         searches += [(PCAProbe(), lambda: peer.find_best_pcareg(*data), 0.005)]
     if rows > 128:
         searches += [(XGBoostProbe(), lambda: peer.find_best_xgboost(*data), 0.02)]
-    for probe, search, tolerance in searches:
-        fitted, expected = evaluate.fit(probe, *data[:2], "paper"), search().metrics
+    for probe, theirs, tolerance in searches:
+        fitted, expected = search.fit(probe, *data[:2], "paper"), theirs().metrics
         assert fitted.val_auc == pytest.approx(expected.val_auc, abs=tolerance), probe
         assert fitted.test(*data[2:]).auc == pytest.approx(expected.test_auc, abs=tolerance), probe
 
@@ -248,7 +249,7 @@ def test_strict_validation_is_not_fooled_by_noise(rows, columns):
         X = sparse.random_array((2 * rows, columns), density=0.02, format="csr", rng=rng)
         y = rng.permutation(2 * rows) % 2
         for protocol in ("paper", "strict"):
-            fitted = evaluate.fit(SparseProbe(128), X[:rows], y[:rows], protocol)
+            fitted = search.fit(SparseProbe(128), X[:rows], y[:rows], protocol)
             found[protocol].append(fitted.val_auc)
         found["test"].append(fitted.test(X[rows:], y[rows:]).auc)
     assert np.mean(found["strict"]) == pytest.approx(0.5, abs=0.05)
@@ -259,15 +260,15 @@ def test_strict_validation_is_not_fooled_by_noise(rows, columns):
 def test_two_positives_get_two_folds_and_one_gets_none():
     X, _ = problem(47, 5)
     y = (np.arange(47) < 2).astype(int)
-    assert [y[held].sum() for _, held in evaluate.strict_folds(y, 0)] == [1, 1]
-    assert evaluate.fit(LogisticProbe(), X[1:], y[1:]).val_auc is None
+    assert [y[held].sum() for _, held in search.strict_folds(y, 0)] == [1, 1]
+    assert search.fit(LogisticProbe(), X[1:], y[1:]).val_auc is None
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_scores_equal_scikit_learns(seed):
     rng = np.random.default_rng(seed)
     y, scores = rng.permutation(50) % 3 // 2, rng.integers(-3, 4, 50).astype(float)
-    tested = evaluate.Tested(y, scores)
+    tested = search.Tested(y, scores)
     assert tested.auc == pytest.approx(roc_auc_score(y, scores))
     assert tested.f1 == pytest.approx(f1_score(y, scores > 0, average="weighted"))
     assert stats.placements(y, scores)[y == 0].mean() == pytest.approx(tested.auc)
@@ -311,7 +312,7 @@ def test_the_decision_point_finds_a_rare_class_and_is_saved(kind, rare):
     rng, y = np.random.default_rng(0), (np.arange(3600) % 50 == 0) * 1
     X = rng.normal(size=(3600, 10)) + 1.2 * y[:, None] * (np.arange(10) < 4)
     y = y if rare else 1 - y
-    save_probe(evaluate.fit(KINDS[kind](), X[:600], y[:600]).probe, Path("probe"), {})
+    save_probe(search.fit(KINDS[kind](), X[:600], y[:600]).probe, Path("probe"), {})
     said = load_probe(Path("probe"))[0].predict_proba(X[600:])[:, 1] > 0.5
     assert min(np.mean(said[y[600:] == label] == label) for label in (0, 1)) > 0.6
 
@@ -330,5 +331,5 @@ def test_a_missing_openmp_gets_its_remedy(monkeypatch):
 def test_every_validation_auc_averages_a_half_on_noise(probe):
     rng, y = np.random.default_rng(0), np.arange(120) % 2
     draws = 6 if probe.costly else 40
-    aucs = [evaluate.fit(probe, rng.normal(size=(120, 20)), y).val_auc for _ in range(draws)]
+    aucs = [search.fit(probe, rng.normal(size=(120, 20)), y).val_auc for _ in range(draws)]
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.07 if probe.costly else 0.03)

@@ -10,7 +10,7 @@ from mock_llm import ranking, sensible
 import interp_probe
 from interp_probe import InputError
 from interp_probe.data import benchmark, splits
-from interp_probe.interpret import translate
+from interp_probe.latents import translate
 
 
 def reviews(cue):

@@ -17,11 +17,11 @@ from test_saes import save_random
 
 import interp_probe
 from interp_probe import InputError
-from interp_probe.activations import fit, hub, sae
-from interp_probe.activations.model import LanguageModel
-from interp_probe.activations.sae_source import SaeSource
+from interp_probe.model import fit, hub, sae
+from interp_probe.model.extractor import Workbench
+from interp_probe.model.model import LanguageModel
+from interp_probe.model.sae_source import SaeSource
 from interp_probe.probes.saving import load_probe, save_probe
-from interp_probe.workbench import Workbench
 
 LLAMA_SCOPE = "llama_scope_lxr_32x:l16r_32x"
 DISTILLED = "llama_scope_r1_distill:l15r_800m_slimpajama"

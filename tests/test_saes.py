@@ -16,11 +16,11 @@ from transformer_lens import HookedTransformer
 
 import interp_probe
 from interp_probe import InputError
-from interp_probe.activations import fit, rows, sae, training
-from interp_probe.activations.sae_source import STARTER
-from interp_probe.activations.sample import SAMPLE_TEXTS
 from interp_probe.config import PRESETS
-from interp_probe.workbench import Workbench
+from interp_probe.model import fit, rows, sae, training
+from interp_probe.model.extractor import Workbench
+from interp_probe.model.sae_source import STARTER
+from interp_probe.model.sample import SAMPLE_TEXTS
 
 HOOK = "blocks.1.hook_resid_post"
 TEXTS = SAMPLE_TEXTS[:3]

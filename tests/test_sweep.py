@@ -10,7 +10,7 @@ import pytest
 
 import interp_probe
 from interp_probe import InputError, Unfinished
-from interp_probe.studies import cells, methods
+from interp_probe.analyses import cells, methods
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from sae_probes import utils_data as peer
 
-from interp_probe import InputError, evaluate
+from interp_probe import InputError
 from interp_probe.data import benchmark, corpus, regimes, splits
-from interp_probe.data.task import Rows, Task
+from interp_probe.data.dataset import Rows, Task
+from interp_probe.probes import search
 
 SOME = ["5_hist_fig_ismale", "41_truthqa_tf", "66_living-room", "131_temp_cat_Typical Time"]
 
@@ -113,7 +114,7 @@ def test_near_copies_stay_on_one_side_of_every_split_and_fold(script):
     split = splits.split(Task("t", None, rows, "1"))
     train, test = (np.array([origins[t] for t in part.texts]) for part in (split.train, split.test))
     assert not set(train) & set(test) and len(test) == len(set(test)) == pytest.approx(30, abs=2)
-    folds = evaluate.strict_folds(split.train.y, 0, split.train.groups)
+    folds = search.strict_folds(split.train.y, 0, split.train.groups)
     assert len(folds) == 5 and not any(set(train[a]) & set(train[b]) for a, b in folds)
 
 
@@ -136,7 +137,7 @@ def test_a_shared_preamble_makes_no_copies():
 def test_every_group_fold_holds_both_classes(seed):
     rng = np.random.default_rng(seed)
     y, groups = (rng.random(40) < 0.15) * 1, rng.integers(0, 15, 40)
-    folds = evaluate.strict_folds(y, seed, groups)
+    folds = search.strict_folds(y, seed, groups)
     assert folds and sorted(np.concatenate([held for _, held in folds])) == list(range(40))
     for rows, held in folds:
         assert set(y[held]) == set(y[rows]) == {0, 1} and not set(groups[rows]) & set(groups[held])

@@ -7,13 +7,14 @@ import pytest
 from scipy import sparse
 from scipy.special import ndtri
 
-from interp_probe import evaluate, stats
-from interp_probe.data.task import Part
-from interp_probe.interpret.changes import Changes, find_changes
-from interp_probe.interpret.cue_verdicts import decide
-from interp_probe.interpret.interpreter import Judgement
-from interp_probe.studies import apportion, diagnose, doubts, survey
-from interp_probe.studies.refits import Refits
+from interp_probe.analyses import causes, diagnose, doubts, survey
+from interp_probe.analyses.refits import Refits
+from interp_probe.data.dataset import Part
+from interp_probe.latents.interpreter import Judgement
+from interp_probe.probes import search
+from interp_probe.shortcuts.changes import Changes, find_changes
+from interp_probe.shortcuts.verdicts import decide
+from interp_probe.support import stats
 
 SHORTCUT = {
     "described": True,
@@ -87,7 +88,7 @@ def test_doubtful_latents_go_from_the_worst_up_while_validation_can_spare_them(
 
 def test_chosen_latents_validate_at_chance_on_noise():
     train, found = part(["x"] * 300), []
-    folds = evaluate.strict_folds(train.y, 0)
+    folds = search.strict_folds(train.y, 0)
     for seed in range(12):
         X = sparse.random_array((300, 4000), density=0.05, format="csr", rng=seed)
         refits = Refits(X, train, "strict", 0)
@@ -107,14 +108,14 @@ def ladder(rng, rows, start, **aucs):
     names = ("shifted", "reread", "pruned", "without_cues", "dense", "retrained")
     steps = {name: placements(aucs.get(name, aucs["shifted"])) for name in names}
     before = (stats.difference(y, placements(auc)) for auc in (start, aucs.get("as_few", start)))
-    return apportion.Ladder(*before, y, **steps)
+    return causes.Ladder(*before, y, **steps)
 
 
 @pytest.mark.parametrize(("rows", "auc"), [(20, 0.7), (60, 0.8), (200, 0.65), (60, 0.97)])
 def test_no_shift_is_given_a_cause_in_one_draw_of_twenty_at_most(rows, auc):
     rng = np.random.default_rng(0)
     ladders = [ladder(rng, rows, auc, shifted=auc) for _ in range(200)]
-    assert np.mean([apportion.verdict(own, Changes())[0] is not None for own in ladders]) <= 0.05
+    assert np.mean([causes.verdict(own, Changes())[0] is not None for own in ladders]) <= 0.05
     assert np.mean([own.fall.low <= 0 <= own.fall.high for own in ladders]) >= 0.92
 
 
@@ -133,8 +134,8 @@ def test_no_shift_is_given_a_cause_in_one_draw_of_twenty_at_most(rows, auc):
 )
 def test_a_cause_needs_evidence_of_its_own(aucs, changes, cause):
     steps = ladder(np.random.default_rng(0), 600, 0.95, **{"shifted": 0.5} | aucs)
-    assert apportion.verdict(steps, changes)[0] == cause
-    assert apportion.apportion(steps, changes)[cause] > 0.7 * steps.fall.value
+    assert causes.verdict(steps, changes)[0] == cause
+    assert causes.apportion(steps, changes)[cause] > 0.7 * steps.fall.value
 
 
 def test_what_is_chosen_on_shifted_labels_is_scored_on_other_rows():

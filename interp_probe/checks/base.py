@@ -11,10 +11,10 @@ import numpy as np
 from interp_probe.checks.noise import NoiseModel
 from interp_probe.config import AuditSettings
 from interp_probe.data.copies import near_groups
-from interp_probe.data.task import Task
-from interp_probe.interpret.cues import Cue
-from interp_probe.interpret.mining import Mined
-from interp_probe.interpret.reader import Reader
+from interp_probe.data.dataset import Task
+from interp_probe.latents.explainer import Reader
+from interp_probe.shortcuts.cues import Cue
+from interp_probe.shortcuts.mining import Mined
 
 Severity = Literal["high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")

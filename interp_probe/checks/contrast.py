@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from interp_probe import evaluate, stats
 from interp_probe.checks.base import Audit, Skip
-from interp_probe.data.task import Part
-from interp_probe.interpret import edits
-from interp_probe.interpret.mining import FALSE_ALARM
+from interp_probe.data.dataset import Part
+from interp_probe.probes import search
 from interp_probe.probes.linear import LogisticProbe
+from interp_probe.shortcuts import edits
+from interp_probe.shortcuts.mining import FALSE_ALARM
+from interp_probe.support import stats
 
 MOST_ROWS = 1500  # of each side, in each half
 MODEL_ROWS = 800  # read by the model, in each half
@@ -70,7 +71,7 @@ class Contrast:
         def features(texts: list[str]) -> np.ndarray:
             return bench.dense(texts, "last") + bench.dense(texts, "mean")
 
-        probe = evaluate.fit(
+        probe = search.fit(
             LogisticProbe(), features(train.texts), train.y, groups=train.groups
         ).probe
         return lambda texts: probe.predict_proba(features(texts))[:, 1]

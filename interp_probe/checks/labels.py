@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from interp_probe import stats, threads
 from interp_probe.checks import noise, reasons, self_check
 from interp_probe.checks.base import EXAMPLES, Artefact, Audit, Finding, Severity, Skip, by_share
 from interp_probe.checks.views import Smoother, views
 from interp_probe.errors import counted
-from interp_probe.interpret.cues import without
-from interp_probe.interpret.mining import Mined
-from interp_probe.progress import track
+from interp_probe.shortcuts.cues import without
+from interp_probe.shortcuts.mining import Mined
+from interp_probe.support import stats, threads
+from interp_probe.support.progress import track
 
 LEAST_TEXTS = 10
 REVIEW_ROWS = (20, 200)  # least and most

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from interp_probe import stats
 from interp_probe.checks.base import EXAMPLES, Audit, Finding, Severity, Skip, by_share
 from interp_probe.checks.contrast import EDIT_ROWS, MODEL_ROWS, Contrast, contrasts
 from interp_probe.checks.shortcuts import ADVICE, NATURE, judge, nature_of, rates_in_words
-from interp_probe.interpret import edits, mining
-from interp_probe.interpret.cues import Cue
-from interp_probe.interpret.evidence import Evidence
-from interp_probe.interpret.examples import window
-from interp_probe.interpret.interpreter import Judgement
-from interp_probe.interpret.reader import Reading
+from interp_probe.latents.evidence import Evidence
+from interp_probe.latents.explainer import Reading
+from interp_probe.latents.interpreter import Judgement
+from interp_probe.latents.windows import window
 from interp_probe.probes.linear import column, columns, rank_latents
+from interp_probe.shortcuts import edits, mining
+from interp_probe.shortcuts.cues import Cue
+from interp_probe.support import stats
 
 CANDIDATES = 24
 LEAST_AUC = 0.68

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from interp_probe import evaluate
 from interp_probe.checks.base import EXAMPLES, Audit, Finding, Skip, by_share
 from interp_probe.llm import prompts, tokens
 from interp_probe.llm.messages import Answer, CallFailed, Request, check_ids
+from interp_probe.probes import search
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
 
 CLASS_EXAMPLES = 16
@@ -164,7 +164,7 @@ def _compare_probes(audit: Audit, sample: list[int], voted: dict[int, str]) -> l
         X = bench.features(
             reads, [audit.texts[text] for text in train + sample], audit.settings.pool
         )
-        said = evaluate.fit(probe, X[: len(train)], y[train]).probe.predict(X[len(train) :])
+        said = search.fit(probe, X[: len(train)], y[train]).probe.predict(X[len(train) :])
         on_disputed = float(np.mean((said == majority)[disputed])) if disputed.any() else None
         accuracy = {
             "original": float(np.mean(said == y[sample])),

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from interp_probe.checks.base import excerpt
 from interp_probe.checks.contrast import EDIT_ROWS, Contrast
-from interp_probe.interpret import agent, edits, mining
-from interp_probe.interpret.cues import Cue, without
-from interp_probe.interpret.mining import Mined
-from interp_probe.llm import prompts
+from interp_probe.llm import agent, prompts
 from interp_probe.llm.messages import Answer
+from interp_probe.shortcuts import edits, mining
+from interp_probe.shortcuts.cues import Cue, without
+from interp_probe.shortcuts.mining import Mined
 
 SHOWN_ROWS = 40
 

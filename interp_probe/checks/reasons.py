@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 from interp_probe.checks.base import Audit
-from interp_probe.interpret import rules
-from interp_probe.words import TOKEN, tokens
+from interp_probe.latents import rules
+from interp_probe.support.words import TOKEN, tokens
 
 SAMPLE_TEXTS = 1000  # from which latents' leanings are learned
 WORDS, LATENTS = 3, 1

@@ -7,8 +7,8 @@ import numpy as np
 from interp_probe.checks.base import Audit, Finding, Skip
 from interp_probe.checks.contrast import contrasts
 from interp_probe.checks.shortcuts import confirmed
-from interp_probe.data.task import Rows, Task
-from interp_probe.interpret.cues import Cue
+from interp_probe.data.dataset import Rows, Task
+from interp_probe.shortcuts.cues import Cue
 
 FLIP_SHARE = 0.05
 CUE_RATES = (0.1, 0.5)  # outside the class, and in it

@@ -4,8 +4,8 @@ import numpy as np
 
 from interp_probe.checks.base import EXAMPLES, Audit, Finding, Skip, by_share
 from interp_probe.errors import counted
-from interp_probe.interpret import mining
-from interp_probe.interpret.changes import find_changes
+from interp_probe.shortcuts import mining
+from interp_probe.shortcuts.changes import find_changes
 
 UNEVEN = 3  # times as many rows in the largest class as in the smallest
 LEAST_CUT_LENGTH = 30

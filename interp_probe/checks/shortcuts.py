@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from interp_probe import stats
 from interp_probe.checks.base import EXAMPLES, Artefact, Audit, Finding, Severity, by_share
 from interp_probe.checks.contrast import EDIT_ROWS, Contrast, contrasts
 from interp_probe.checks.proposals import propose
-from interp_probe.interpret import edits, mining
-from interp_probe.interpret.cue_verdicts import judge_cues
-from interp_probe.interpret.interpreter import Judgement, Signal
-from interp_probe.interpret.mining import Mined
+from interp_probe.latents.interpreter import Judgement, Signal
+from interp_probe.shortcuts import edits, mining
+from interp_probe.shortcuts.mining import Mined
+from interp_probe.shortcuts.verdicts import judge_cues
+from interp_probe.support import stats
 
 LEAST_GAP = 0.15
 LEAST_LENGTH_AUC = 0.62

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
-from interp_probe.interpret.likeness import embedder
-from interp_probe.words import tokens
-from interp_probe.workbench import Workbench
+from interp_probe.latents.likeness import embedder
+from interp_probe.model.extractor import Workbench
+from interp_probe.support.words import tokens
 
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
 ENCODER_HOOKS = ["blocks.6.hook_resid_post", "blocks.11.hook_resid_post"]

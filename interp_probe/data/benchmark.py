@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv
 
-from interp_probe.data.task import Rows, Task
+from interp_probe.data.dataset import Rows, Task
 from interp_probe.errors import InputError, InterpProbeError, suggest
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 
-from interp_probe.words import WORD, tokens
+from interp_probe.support.words import WORD, tokens
 
 LEAST_OVERLAP = 0.7  # the weighted Jaccard index of two texts' words and word pairs
 SURE_OVERLAP, LEAST_PECULIAR = 0.9, 6  # with less overlap, sure copies share so many rare ones

@@ -4,7 +4,7 @@ import random
 
 from interp_probe.data import benchmark
 from interp_probe.data.splits import split, strict_draw
-from interp_probe.storage import remember
+from interp_probe.support.storage import remember
 
 DEFAULT_SEED = 42
 BACKGROUND_TEXTS = 2000

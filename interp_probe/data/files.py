@@ -8,10 +8,10 @@ from typing import Any
 
 from interp_probe.config import DataSettings
 from interp_probe.data import benchmark
+from interp_probe.data.dataset import Rows, Task
 from interp_probe.data.labels import NUMBER, Spellings, fold, plain, usual_positive
 from interp_probe.data.objects import Table
 from interp_probe.data.tables import read_table
-from interp_probe.data.task import Rows, Task
 from interp_probe.errors import InputError, suggest
 
 TEXT_NAMES = ("text", "prompt", "sentence")

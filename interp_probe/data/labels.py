@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import permutations
 
-from interp_probe.data.task import PositiveBy
+from interp_probe.data.dataset import PositiveBy
 
 NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 BOOLEANS = [("false", "true"), ("no", "yes"), ("f", "t"), ("n", "y")]

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from interp_probe.data import splits
+from interp_probe.data.dataset import Part, Split, Task
 from interp_probe.data.splits import PAPER_ROWS, PAPER_SHIFT_ROWS, TEST_ROWS, TRAIN_ROWS
-from interp_probe.data.task import Part, Split, Task
 
 SIZES = sorted({round(2**power) for power in np.linspace(1, 10, 20).tolist()})
 # Unrounded, as in the paper's code: the last digit can move a row between classes.

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from interp_probe.data.copies import near_groups
-from interp_probe.data.task import Part, Split, Task
+from interp_probe.data.dataset import Part, Split, Task
 from interp_probe.errors import InputError, counted
-from interp_probe.stats import FEW_ROWS, strata
+from interp_probe.support.stats import FEW_ROWS, strata
 
 PAPER_ROWS = 5000
 PAPER_SHIFT_ROWS = 1500

@@ -28,8 +28,8 @@ from interp_probe.llm.messages import (
 )
 from interp_probe.llm.openai_api import OpenAIProvider
 from interp_probe.llm.prices import Price, price_of
-from interp_probe.progress import track
-from interp_probe.storage import cache_dir, digest, write_json
+from interp_probe.support.progress import track
+from interp_probe.support.storage import cache_dir, digest, write_json
 
 T = TypeVar("T")
 

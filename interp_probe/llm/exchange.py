@@ -11,7 +11,7 @@ from typing import Any
 from interp_probe.errors import InputError, InterpProbeError, counted
 from interp_probe.llm import openai_formats as formats
 from interp_probe.llm.messages import CallFailed, Reply, Request
-from interp_probe.storage import write_text
+from interp_probe.support.storage import write_text
 
 REQUESTS = "requests.jsonl"
 

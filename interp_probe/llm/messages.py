@@ -11,7 +11,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from interp_probe.errors import InterpProbeError
-from interp_probe.storage import digest
+from interp_probe.support.storage import digest
 
 CUT_OFF = "the reply was cut off at the token limit"
 REFUSED = "the model refused"

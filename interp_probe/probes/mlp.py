@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from interp_probe import threads
 from interp_probe.probes import network
 from interp_probe.probes.base import Candidate, Standardised
+from interp_probe.support import threads
 
 SHAPES = [(layers, units) for layers in (1, 2, 3) for units in (16, 32, 64)]
 RATES = np.logspace(-4, -2, 5).tolist()

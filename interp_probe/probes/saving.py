@@ -15,7 +15,7 @@ from interp_probe.probes.mlp import MLPProbe
 from interp_probe.probes.neighbours import KNNProbe
 from interp_probe.probes.sequence import AttentionProbe, ConcatProbe
 from interp_probe.probes.trees import XGBoostProbe
-from interp_probe.storage import atomic
+from interp_probe.support.storage import atomic
 
 # These names are in users' files: keep them if a class is renamed.
 KINDS: dict[str, type[Probe]] = {

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from interp_probe import threads
 from interp_probe.errors import InputError, first_line
 from interp_probe.probes.base import Candidate, Standardised
+from interp_probe.support import threads
 
 # The paper's space. Drawing from it in this order gives the same ten candidates as its code.
 SPACE: dict[str, list[Any]] = {

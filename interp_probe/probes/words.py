@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from interp_probe.probes.base import Candidate, Probe
-from interp_probe.words import tokens
+from interp_probe.support.words import tokens
 
 
 class TfidfProbe(Probe):

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from interp_probe.records import Record
 from interp_probe.render import audit, diagnosis, latents, other, probes, pruning, sweep
 from interp_probe.render.blocks import Block, Text
 from interp_probe.render.common import footer, warnings
-from interp_probe.storage import write_text
+from interp_probe.runs.records import Record
+from interp_probe.support.storage import write_text
 
 LAYOUTS: dict[str, Callable[[Record], list[Block]]] = {
     "tasks": other.tasks,

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from interp_probe.records import Record
 from interp_probe.render.blocks import (
     Block,
     Cell,
@@ -16,6 +15,7 @@ from interp_probe.render.blocks import (
 )
 from interp_probe.render.common import effect, opening, voice
 from interp_probe.render.latents import transcript
+from interp_probe.runs.records import Record
 
 TONES: dict[str, Tone] = {"high": "bad", "medium": "warning", "low": "note"}
 TERMINAL_FINDINGS = 8

@@ -2,8 +2,8 @@
 
 import math
 
-from interp_probe.records import Record
 from interp_probe.render.blocks import Block, Heading, Marked, Text
+from interp_probe.runs.records import Record
 
 
 def opening(title: str, record: Record) -> list[Block]:

@@ -1,9 +1,9 @@
 """The report of `diagnose`."""
 
-from interp_probe.records import Record
 from interp_probe.render.blocks import Block, Cell, Heading, Heat, Table, Text
 from interp_probe.render.common import description, opening, voice
 from interp_probe.render.latents import card, edit_test
+from interp_probe.runs.records import Record
 
 STEPS = {
     "start": "The SAE probe, on the test rows",

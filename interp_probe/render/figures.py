@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from interp_probe.render.blocks import Block, Figure, visible
-from interp_probe.storage import remember, write_text
+from interp_probe.support.storage import remember, write_text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]

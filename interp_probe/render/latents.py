@@ -3,9 +3,9 @@
 import json
 from collections import Counter
 
-from interp_probe.records import Record
 from interp_probe.render.blocks import Bars, Block, Cell, Heading, Table, Text
 from interp_probe.render.common import description, effect, excerpt, opening, voice
+from interp_probe.runs.records import Record
 
 SCORES = {
     "detection": "detection",

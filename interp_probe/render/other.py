@@ -1,8 +1,8 @@
 """The short reports."""
 
-from interp_probe.records import Record
 from interp_probe.render.blocks import Block, Cell, Heading, Marked, Table, Text
 from interp_probe.render.common import opening, usage
+from interp_probe.runs.records import Record
 
 
 def tasks(record: Record) -> list[Block]:

@@ -1,8 +1,8 @@
 """The report of `probe`."""
 
-from interp_probe.records import Record
 from interp_probe.render.blocks import Block, Cell, Figure, Heading, Series, Table, Text
 from interp_probe.render.common import opening
+from interp_probe.runs.records import Record
 
 
 def probe(record: Record) -> list[Block]:

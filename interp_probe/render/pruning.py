@@ -1,9 +1,9 @@
 """The report of `prune`."""
 
-from interp_probe.records import Record
 from interp_probe.render.blocks import Block, Cell, Figure, Heading, Series, Table, Text
 from interp_probe.render.common import description, effect, excerpt, interval, opening, voice
 from interp_probe.render.latents import SCORES_NOTE, card
+from interp_probe.runs.records import Record
 
 NAMES = {
     "recommended": "Recommended",

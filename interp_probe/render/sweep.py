@@ -1,7 +1,7 @@
 """The report of `sweep`."""
 
-from interp_probe.records import Record
 from interp_probe.render.blocks import Block, Figure, Heading, Series, Style, Table, Text
+from interp_probe.runs.records import Record
 
 LEVELS = {
     "scarcity": "Training rows",

@@ -1,0 +1,84 @@
+"""One cell of a sweep, as a worker runs it."""
+
+import uuid
+from functools import lru_cache
+from typing import NamedTuple
+
+from interp_probe.analyses import methods
+from interp_probe.config import SweepSettings
+from interp_probe.data import benchmark, regimes
+from interp_probe.errors import first_line
+from interp_probe.model.extractor import open_benches
+from interp_probe.runs.records import Record
+from interp_probe.support.progress import hidden
+
+
+class Cell(NamedTuple):
+    task: str
+    level: float | None
+
+
+def job(settings: SweepSettings) -> str:
+    """The settings as text, unique to this run, so that no worker reuses an earlier run's model."""
+    return uuid.uuid4().hex + " " + settings.model_dump_json(exclude_unset=True, warnings=False)
+
+
+@lru_cache(maxsize=1)
+def _open(options: str) -> tuple[SweepSettings, list[methods.Method]]:
+    """A worker keeps its model from one cell to the next."""
+    settings = SweepSettings.model_validate_json(options.partition(" ")[2])
+    return settings, methods.plan(settings, open_benches(settings), settings.seed)
+
+
+_task = lru_cache(maxsize=2)(benchmark.load)
+
+
+def extract(options: str, group: list[Cell]) -> None:
+    settings, planned = _open(options)
+    cuts = (
+        regimes.cut(_task(cell.task), settings.regime, cell.level, settings.protocol, settings.seed)
+        for cell in group
+    )
+    with hidden():
+        methods.extract(
+            planned, list({text: 0 for cut in cuts for text in cut.texts}), settings.pool
+        )
+
+
+def run(options: str, cell: Cell, after: None = None) -> tuple[Cell, list[Record]]:
+    """`after` makes Dask wait for the task's activations."""
+    settings, planned = _open(options)
+    try:
+        with hidden():
+            split = regimes.cut(
+                _task(cell.task), settings.regime, cell.level, settings.protocol, settings.seed
+            )
+            results = methods.run(planned, split, settings, settings.seed)
+            cut = planned[0].bench.cut_record(split.texts)
+    except Exception as error:  # one cell must not cost the others
+        return failed(settings, cell, error)
+    # The paper gives ties to SAE probes in these two regimes.
+    ties = "sae" if settings.regime in ("scarcity", "imbalance") else "baseline"
+    named = {result.method.name: result for result in results}
+    for name, result in methods.pick(results, split.train.y, settings.protocol, ties).items():
+        if name == "best_sae":
+            named[name] = result
+        elif settings.regime not in ("noise", "shift"):  # validation says little about these
+            named[f"quiver_{name}"] = result
+    scores = ("val_auc", "test_auc", "test_accuracy", "test_f1")
+    return cell, [
+        _row(settings, cell, "ok")
+        | {"method": name, "picked": result.method.name, "train_rows": len(split.train)}
+        | {key: value for key, value in result.to_record().items() if key in scores}
+        | {"texts": cut["of"], "texts_cut": cut["cut"], "token_limit": cut["tokens"]}
+        for name, result in named.items()
+    ]
+
+
+def failed(settings: SweepSettings, cell: Cell, error: Exception) -> tuple[Cell, list[Record]]:
+    return cell, [_row(settings, cell, "failed") | {"error": first_line(error)}]
+
+
+def _row(settings: SweepSettings, cell: Cell, status: str) -> Record:
+    level = None if cell.level is None else round(cell.level, 4)
+    return {"task": cell.task, "regime": settings.regime, "level": level, "status": status}

@@ -1,0 +1,44 @@
+"""Opens a run's task, and makes sure that its description is attached to the right class."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from interp_probe.config import DataSettings
+from interp_probe.data.dataset import Task
+from interp_probe.data.files import load_task
+from interp_probe.errors import InputError
+from interp_probe.model import entailment
+
+SURE, DOUBTFUL = 0.93, 0.5  # probabilities
+
+
+def open_task(settings: DataSettings, binary: bool = True) -> Task:
+    """`binary` insists on knowing the positive class, even among more than two."""
+    task = load_task(settings, binary)
+    if task.positive_by in ("option", "value") or not task.description or len(task.classes) > 2:
+        return task
+    if named := described_class(task.description, task.classes):
+        note = f'"{named}" is the positive class, as the description fits it. --positive overrules.'
+        return replace(task, positive=named, positive_by="description", notes=[*task.notes, note])
+    if task.positive_by == "order":
+        first, second = task.classes
+        raise InputError(
+            f"It is not clear whether --description is true of the rows labelled {first!r} or "
+            f"{second!r}. Name that class with --positive."
+        )
+    return task
+
+
+def described_class(description: str, classes: Sequence[str]) -> str | None:
+    """The one of two classes that the description plainly entails, or plainly leaves."""
+    if min(map(len, classes)) < 2:
+        return None  # a letter means nothing
+    pairs = [(description, f"This is {name.replace('_', ' ')}.") for name in classes]
+    follows, contradicts = entailment.infer(pairs)
+    fitting = [
+        classes[own]
+        for own, other in ((0, 1), (1, 0))
+        if (follows[own] > SURE and follows[other] < DOUBTFUL)
+        or (contradicts[other] > SURE and contradicts[own] < DOUBTFUL / 2)
+    ]
+    return fitting[0] if len(fitting) == 1 else None

@@ -1,0 +1,61 @@
+"""`tasks` and `cache`: what is there to use, and what is kept on disk."""
+
+import json
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from interp_probe.config import CacheSettings
+from interp_probe.runs.records import Record
+from interp_probe.support.storage import cache_dir
+
+# INTERP_PROBE_CACHE may name a folder that holds other things, even under the names below. Only
+# what is named by a digest is ours.
+OURS = re.compile(r"([a-z]+-)?[0-9a-f]{24}(\.json|\.safetensors)?|\.[0-9a-f]{32}\.part")
+RECOMPUTABLE = {
+    "activations": "activations",
+    "facts": "model and SAE facts",
+    "cells": "finished sweep cells",
+    "training": "unfinished SAE training",
+}
+
+
+def tasks() -> Record:
+    from interp_probe.data import benchmark
+
+    loaded = map(benchmark.load, benchmark.catalog())
+    return {"tasks": [t.to_record() | {"shifted_rows": len(t.shifted or [])} for t in loaded]}
+
+
+def cache(settings: CacheSettings) -> Record:
+    root = cache_dir()
+    kinds = RECOMPUTABLE | {"replies": "paid LLM replies"}
+    freed = 0
+    if settings.action == "clear":
+        for name in kinds if settings.replies else RECOMPUTABLE:
+            for path in _ours(root / name):
+                freed += _size(path)
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            with suppress(OSError):
+                (root / name).rmdir()
+    entries = [{"what": _contents(f), "bytes": _size(f)} for f in _ours(root / "activations")]
+    for name, what in kinds.items():
+        if name != "activations" and (size := sum(map(_size, _ours(root / name)))):
+            entries.append({"what": what, "bytes": size})
+    return {"folder": str(root), "entries": entries, "freed_bytes": freed}
+
+
+def _ours(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.glob("*")) if OURS.fullmatch(path.name)]
+
+
+def _contents(folder: Path) -> str:
+    with suppress(OSError, ValueError):
+        key = json.loads((folder / "key.json").read_bytes())
+        return f"{key['model'].rpartition('@')[0]} at {key['hook']}, {key['dtype']}: {key['view']}"
+    return "activations"
+
+
+def _size(path: Path) -> int:
+    return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())

@@ -1,0 +1,63 @@
+"""The three jobs of an interpreter, whether it is local or an LLM."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from interp_probe.latents.evidence import Evidence
+from interp_probe.latents.rules import Rule
+from interp_probe.latents.score import Description, Question
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Something that predicts the label, put up for judgement: a latent, or a surface cue."""
+
+    key: str
+    description: str | None
+    rule: Rule | None = None  # the words and formatting that it responds to
+    examples: list[str] = field(default_factory=list)
+    score: float | None = None
+    unreliable: bool = False
+    auc: float = 0.5  # on the training rows; under a half if it points to the negative class
+    is_cue: bool = False
+
+    @property
+    def favours(self) -> str | None:
+        return None if self.auc == 0.5 else "yes" if self.auc > 0.5 else "no"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    relevance: float  # 0 to 1
+    spurious: bool
+    reason: str
+    known: bool = True  # False where the evidence is too thin for a verdict
+
+    @property
+    def verdict(self) -> str:
+        return "spurious" if self.spurious else "fitting" if self.known else "unknown"
+
+    def to_record(self) -> dict[str, Any]:
+        names = ("relevance", "spurious", "verdict", "reason")
+        return {name: getattr(self, name) for name in names}
+
+
+# Signals, what holds for the positive class, and how new data will differ.
+Case = tuple[Sequence[Signal], str | None, str | None]
+
+
+class Ranker(Protocol):
+    name: str
+
+    def judge(self, cases: Sequence[Case]) -> list[list[Judgement]]:
+        """For each case, a judgement of each of its signals."""
+
+
+class Interpreter(Ranker, Protocol):
+    def describe(
+        self, latents: Sequence[Evidence], promoted: Sequence[list[str]]
+    ) -> list[Description]: ...
+
+    def answer(self, questions: Sequence[Question]) -> list[list[bool] | None]:
+        """For each question, a yes or no for each of its examples; None if the call failed."""

@@ -1,0 +1,54 @@
+"""The interpreters that a run consults, and the budget that they share."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from interp_probe.config import LLMSettings
+from interp_probe.errors import InputError
+from interp_probe.latents.interpreter import Interpreter
+from interp_probe.latents.llm_interpreter import LLMInterpreter
+from interp_probe.latents.local import LocalInterpreter
+from interp_probe.llm.budget import Budget, Ledger
+from interp_probe.llm.client import Client
+from interp_probe.support.progress import notice
+
+KEYS = {"ANTHROPIC_API_KEY": "anthropic/MODEL", "OPENAI_API_KEY": "openai/MODEL"}
+
+
+class Voices:
+    def __init__(self, settings: LLMSettings, device: str):
+        self.settings = settings
+        self.ledger = Ledger(Budget(settings.max_cost))
+        self.local = LocalInterpreter(device)
+        self.main = self.named(settings.llm or "local")
+        if not settings.llm:
+            offers = [f"--llm {name}" for key, name in KEYS.items() if os.environ.get(key)]
+            if offers:
+                notice(f"An API key is set, but it is used only if you add {offers[0]}.")
+
+    def named(self, name: str) -> Interpreter:
+        return self.local if name == "local" else LLMInterpreter(self.client(name))
+
+    def client(self, name: str) -> Client:
+        return Client(name, self.settings, self.ledger)
+
+    def need_llm(self, flag: str) -> LLMInterpreter:
+        if not isinstance(self.main, LLMInterpreter):
+            raise InputError(f"{flag} needs an LLM. Add --llm PROVIDER/MODEL.")
+        return self.main
+
+    @property
+    def main_client(self) -> Client | None:
+        return self.main.client if isinstance(self.main, LLMInterpreter) else None
+
+    def to_record(self, latents: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
+        """If the LLM described none of the `latents`, the record holds an error."""
+        record: dict[str, Any] = {"interpreter": self.main.name, "llm": self.ledger.to_record()}
+        alive = [latent for latent in latents if not latent["dead"]]
+        if alive and not any(latent["description"] for latent in alive):
+            record["error"] = (
+                f"{self.main.name} described none of the latents: {alive[0]['failure']}. "
+                "Try another model with --llm."
+            )
+        return record

@@ -1,0 +1,290 @@
+"""Texts, a model and an SAE in; cached features out. A warm call loads neither."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from interp_probe.config import PRESETS, SaeSettings
+from interp_probe.errors import InputError, suggest
+from interp_probe.model import hub
+from interp_probe.model.fit import check_fit
+from interp_probe.model.rows import pool_sparse, sparse_rows
+from interp_probe.model.runner import Runner
+from interp_probe.model.sae_source import STARTER_MODEL, SaeSource
+from interp_probe.model.sample import SAMPLE_TEXTS
+from interp_probe.model.store import LAYOUT, Row, Store
+from interp_probe.model.trace import Trace, make_traces
+from interp_probe.support.progress import track
+from interp_probe.support.storage import digest, remember
+
+if TYPE_CHECKING:
+    from interp_probe.model.sae import Sae
+
+PROMOTED_TOKENS = 8
+ENCODE_ROWS = 4096
+
+
+class Workbench:
+    """The features of one model at one hook. The SAE's own settings fill in what is not given."""
+
+    def __init__(
+        self,
+        model: str | None = None,
+        hook: str | None = None,
+        sae: str | None = None,
+        device: str = "auto",
+        dtype: str = "auto",
+        max_tokens: int = 1024,
+        prepend_bos: bool = True,
+        legacy: bool = False,
+    ):
+        """`legacy` reads texts as release 0.2.0 did, for the probes that it fitted."""
+        self.source = SaeSource(sae, device, model) if sae else None
+        facts = self.source.facts if self.source else None
+        if facts:
+            model, hook = model or facts.model, hook or facts.hook
+        if not model or (facts and not hook):
+            lacking = "hook" if model else "model"
+            raise InputError(f"The SAE does not say which {lacking} it reads. Give --{lacking}.")
+        self.checkpoint = hub.locate(model)
+        self.hook = hook or self.checkpoint.default_hook
+        prepend_bos = facts.prepend_bos if facts else prepend_bos
+        self._options = (device, dtype, max_tokens, prepend_bos, legacy)
+        self.runner = Runner(self.checkpoint, [self.hook], *self._options)
+        self._stores: dict[str, Store] = {}
+        self._checked = legacy  # the SAE passed when the probe was fitted
+
+    @property
+    def width(self) -> int:
+        return self._source.facts.width
+
+    @property
+    def neuronpedia_id(self) -> str | None:
+        return self._source.facts.neuronpedia_id
+
+    @property
+    def token_limit(self) -> int:
+        """The most tokens read of a text, BOS included: `max_tokens`, or the model's own limit."""
+        return self.runner.token_limit
+
+    def count_cut(self, texts: Sequence[str]) -> int:
+        """How many of these texts, repeats counted, lose their start to `token_limit`."""
+        return self.runner.count_cut(texts)
+
+    def cut_record(self, texts: Sequence[str]) -> dict[str, int]:
+        return {"cut": self.count_cut(texts), "of": len(texts), "tokens": self.token_limit}
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "model": self.checkpoint.name,
+            "revision": self.checkpoint.revision,
+            "files": digest(self.checkpoint.stamp),  # changes when any file of the model does
+            "weights": self.runner.facts["weights"][self.hook],  # those that the hook depends on
+            "hook": self.hook,
+            "sae": self.source and self.source.name,
+            "sae_fingerprint": self.source and self.source.facts.fingerprint,
+            "max_tokens": self.runner.max_tokens,
+            "prepend_bos": self.runner.prepend_bos,
+            **self.runner.hardware,
+        }
+
+    def features(self, kind: str, texts: Sequence[str], pool: str) -> Any:
+        """What a probe of some kind reads: "dense", "latents", "sequences" or "texts"."""
+        if kind == "texts":
+            return np.array(texts, dtype=object)
+        if kind == "sequences":
+            return self.sequences(texts)
+        return self.latents(texts, pool) if kind == "latents" else self.dense(texts, pool)
+
+    def dense(self, texts: Sequence[str], pool: str = "last") -> np.ndarray:
+        """[texts, model width]"""
+        return np.stack(self._run(texts, "pooled").read(texts, [pool], np.asarray))
+
+    def layers(self, texts: Sequence[str], hooks: Sequence[str], pool: str) -> list[np.ndarray]:
+        """`dense` at several hooks, from one forward pass."""
+        runner = Runner(self.checkpoint, hooks, *self._options)
+        stores = {(hook, "pooled"): Store(**runner.key(hook), view="pooled") for hook in hooks}
+        missing = {text: 0 for store in stores.values() for text in store.missing(texts)}
+        runner.fill(stores, list(missing), self._encode)
+        return [np.stack(store.read(texts, [pool], np.asarray)) for store in stores.values()]
+
+    def sequences(self, texts: Sequence[str]) -> np.ndarray:
+        """An array that holds, for each text, the activations of its last tokens."""
+        rows = np.empty(len(texts), dtype=object)
+        for i, row in enumerate(self._run(texts, "sequence").read(texts, ["values"], np.asarray)):
+            rows[i] = row
+        return rows
+
+    def latents(self, texts: Sequence[str], pool: str = "last") -> sparse.csr_array:
+        """Sparse [texts, SAE width]."""
+        store = self._store(f"latents {pool}")
+        if missing := store.missing(texts):
+            self._check(missing)
+            self._run(missing, "pooled" if pool == "last" else "latents")
+            with store.writer() as add:
+                for start in range(0, len(missing), ENCODE_ROWS):
+                    some = missing[start : start + ENCODE_ROWS]
+                    for text, row in zip(some, self._pooled_latents(some, pool), strict=True):
+                        add(text, row)
+        ids, values = zip(*store.read(texts, ["ids", "values"], lambda *row: row), strict=True)
+        starts = np.cumsum([0, *map(len, ids)])
+        arrays = (np.concatenate(values), np.concatenate(ids), starts)
+        return sparse.csr_array(arrays, shape=(len(texts), self.width))
+
+    def check_latents(self, latents: Sequence[int]) -> None:
+        if outside := [latent for latent in latents if not 0 <= latent < self.width]:
+            raise InputError(
+                f"There is no latent {outside[0]}: ids run from 0 to {self.width - 1}."
+            )
+
+    def prepare_traces(self, texts: Sequence[str]) -> None:
+        """Call this first where traces will be needed, and the model runs once, not twice."""
+        self._run(texts, "latents")
+
+    def traces(self, texts: Sequence[str], latents: Sequence[int]) -> list[Trace]:
+        """Each latent's activation on every token."""
+        column = np.full(self.width, -1)
+        column[list(latents)] = np.arange(len(latents))
+
+        def select(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            offsets, counts, ids, values = arrays
+            wanted = np.flatnonzero(column[ids] >= 0)
+            tokens = counts.cumsum().searchsorted(wanted, "right")
+            table = np.zeros((len(counts), len(latents)), np.float32)
+            table[tokens, column[ids[wanted]]] = values[wanted]
+            return offsets, table
+
+        names = ["offsets", "counts", "ids", "values"]
+        return make_traces(list(texts), self._run(texts, "latents").read(texts, names, select))
+
+    def projection(self, texts: Sequence[str], direction: np.ndarray, zero: float = 0) -> Trace:
+        """Each token's activation along a direction, measured from `zero`."""
+        rows = self._run(texts, "sequence").read(
+            texts,
+            ["offsets", "values"],
+            lambda at, values: (at, values @ direction[:, None] - zero),
+        )
+        return make_traces(list(texts), rows)[0]
+
+    def promoted(self, latents: Sequence[int]) -> list[list[str]]:
+        """The next tokens that each latent's decoder direction makes likelier."""
+
+        def compute() -> list[list[str]]:
+            from interp_probe.model.vocabulary import promoted_tokens
+
+            directions = self._source.sae.directions(list(latents))
+            return promoted_tokens(self.checkpoint, directions, PROMOTED_TOKENS)
+
+        if not self._in_stream:
+            return [[] for _ in latents]
+        key = (LAYOUT, self.checkpoint.stamp, self._source.facts.fingerprint, list(latents))
+        return remember("promoted", key, compute)
+
+    @property
+    def _source(self) -> SaeSource:
+        if self.source is None:
+            raise InputError(
+                f"This needs an SAE for {self.checkpoint.name}. Give --sae or --preset, or make "
+                "one with `interp-probe train-sae`."
+            )
+        return self.source
+
+    @property
+    def _in_stream(self) -> bool:
+        """Whether the hook reads the residual stream, or something that is added to it."""
+        return not self.hook.endswith(("hook_z", "hook_post", ".input"))
+
+    @cached_property
+    def _centred(self) -> bool:
+        # TransformerLens centres only models whose norms subtract the mean anyway.
+        wanted = self._source.facts.centred and self._in_stream
+        return wanted and "rms_norm_eps" not in self.checkpoint.config
+
+    def _for_sae(self, activations: np.ndarray) -> np.ndarray:
+        return (
+            activations - activations.mean(axis=1, keepdims=True) if self._centred else activations
+        )
+
+    def _check(self, texts: Sequence[str]) -> "Sae":
+        def tokens(bench: Workbench, some: Sequence[str]) -> np.ndarray:
+            return self._for_sae(np.concatenate(bench.sequences(some).tolist()))
+
+        def at_home() -> np.ndarray:
+            facts = self._source.facts
+            model = facts.model or self.checkpoint.name
+            return tokens(
+                Workbench(model, facts.hook, self._source.name, *self._options[:3]), SAMPLE_TEXTS
+            )
+
+        sae = self._source.sae
+        if not self._checked:
+            with track("Checking that the SAE fits the model"):
+                sample, name = tokens(self, SAMPLE_TEXTS), self.checkpoint.name
+                check_fit(sae, name, self.hook, sample, lambda: tokens(self, texts[:64]), at_home)
+            self._checked = True
+        return sae
+
+    def _store(self, view: str) -> Store:
+        if view not in self._stores:
+            key = self.runner.key(self.hook) | {"view": view}
+            if view.startswith("latents"):
+                facts = self._source.facts
+                key |= {"sae": facts.fingerprint + facts.architecture, "centred": self._centred}
+            self._stores[view] = Store(**key)
+        return self._stores[view]
+
+    def _run(self, texts: Sequence[str], view: str) -> Store:
+        """The store of a view that comes straight from the model, with these texts in it."""
+        store = self._store(view)
+        if missing := store.missing(texts):
+            if view == "latents":
+                self._check(missing)
+            # Pooled rows cost nothing more, and nearly every study wants them next.
+            views = {(self.hook, name): self._store(name) for name in (view, "pooled")}
+            self.runner.fill(views, missing, self._encode)
+        return store
+
+    def _encode(self, activations: np.ndarray) -> sparse.csr_array:
+        return self._source.sae.encode(self._for_sae(activations))
+
+    def _pooled_latents(self, texts: list[str], pool: str) -> list[Row]:
+        if pool != "last":
+            names = ["counts", "ids", "values"]
+            return self._store("latents").read(texts, names, lambda *row: pool_sparse(pool, *row))
+        last = self.dense(texts)
+        codes = self._encode(last)
+        # A text with no tokens has no latents, whatever the SAE makes of zeros.
+        return [sparse_rows(codes, i, i + int(row.any())) for i, row in enumerate(last)]
+
+
+def open_benches(settings: SaeSettings) -> list[Workbench]:
+    """One workbench for each SAE that the settings name, or one with no SAE."""
+    saes: list[str | None] = list(settings.sae)
+    if settings.preset:
+        if settings.preset not in PRESETS:
+            near = suggest(settings.preset, PRESETS) or f" Choose from {', '.join(PRESETS)}."
+            raise InputError(f"There is no preset {settings.preset!r}.{near}")
+        saes = [*PRESETS[settings.preset], *saes]
+    if not saes:
+        saes = ["starter" if hub.full_name(settings.model or "gpt2") == STARTER_MODEL else None]
+    hardware = (settings.device, settings.dtype, settings.max_tokens)
+    benches = [Workbench(settings.model, settings.hook, sae, *hardware) for sae in saes]
+    alike = defaultdict(list)
+    for bench in benches:
+        alike[bench.checkpoint, bench._options].append(bench)
+    for (checkpoint, options), group in alike.items():  # one copy of the model serves them all
+        runner = Runner(checkpoint, list(dict.fromkeys(bench.hook for bench in group)), *options)
+        for bench in group:
+            bench.runner = runner
+    return benches
+
+
+def open_bench(settings: SaeSettings) -> Workbench:
+    first, *others = open_benches(settings)
+    if others:
+        raise InputError("This command reads one SAE. Give one --sae or --preset.")
+    return first

@@ -1,0 +1,1 @@
+"""Cues that go with the label: finding them, judging them, and editing them out."""

@@ -1,0 +1,244 @@
+"""Tells a shortcut from the task itself, by what is left when the cue is cut out of the texts.
+
+Take a shortcut out, and the rest of the text still carries the label and the task's meaning. Take
+the task out, and it does not. A cue is spurious only on such evidence; doubt keeps it.
+"""
+
+import math
+import random
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from interp_probe.data.dataset import Part
+from interp_probe.latents.interpreter import Judgement
+from interp_probe.latents.likeness import embed, likeness
+from interp_probe.model import entailment
+from interp_probe.model.extractor import Workbench
+from interp_probe.probes import search
+from interp_probe.probes.linear import LogisticProbe
+from interp_probe.shortcuts import edits
+from interp_probe.shortcuts.cues import Cue, without
+from interp_probe.shortcuts.mining import Mined
+from interp_probe.support import stats
+
+CLASS_ROWS = 500  # of each class, for the probe on the rest of the text
+READ_ROWS = 48  # of each class, for the NLI model
+RELATED, NEAR, FAINT = 0.3, 0.25, 0.15  # cosines of the cue with the description
+# A cue is part of the meaning if it moves the NLI model's log-odds this far, and by this share of
+# what parts the classes without it.
+LEAST_MOVE, LEAST_SHARE = 1.0, 1 / 3
+DRIFT = 0.07  # in the texts' cosine with the description
+# Any difference between two classes tilts a zero-shot score. Meaning parts them by this much.
+COSINE_GAP, LOG_ODDS_GAP = 0.05, 2.0
+NEIGHBOURS, FAR_AUC = 2, 0.7  # words on each side of a cue, and the AUC without them
+GIVES_AWAY = 0.9  # between a cue's rates in the two classes
+
+
+def decide(cue: "Ablation", opinion: Judgement | None = None) -> Judgement:
+    """`opinion` is an LLM's or a person's. It stands, unless the cue is all that there is."""
+
+    def unknown(reason: str) -> Judgement:
+        return Judgement(0.3, False, reason, known=False)
+
+    if opinion and not opinion.spurious:
+        return opinion
+    if not opinion and cue.likeness >= RELATED:
+        return Judgement(0.8, False, f"It is close to the task (similarity {cue.likeness:.2f}).")
+    if not opinion and not cue.described and not cue.is_formatting:
+        return unknown("There is no --description to judge it by.")
+    if not opinion and cue.moves_meaning:
+        return Judgement(0.8, False, "It changes whether a text fits the description.")
+    if not cue.rest_predicts:
+        return unknown("Without it the text does not predict the label, so it may be the task.")
+    if opinion:
+        return opinion
+    if cue.is_named:
+        return unknown("The description uses it.")
+    if cue.exceptions_hold:
+        return Judgement(
+            0, True, "Rows that go against it fit their labels by the rest of their text."
+        )
+    if not cue.described:
+        return unknown("Too few rows go against it, and there is no --description to judge it by.")
+    if not (cue.beside_task or cue.likeness >= NEAR or cue.drift >= DRIFT):
+        if cue.rest_has_meaning:
+            return Judgement(
+                0,
+                True,
+                "Without it the text still predicts the label, and still fits the description.",
+            )
+        if cue.likeness < FAINT and cue.stands_apart:
+            return Judgement(
+                0,
+                True,
+                "Nothing ties it to the description, and words far from it predict the label.",
+            )
+    return unknown("Too few rows go against it, and it may be part of what is described.")
+
+
+def _is_the_task(cue: "Ablation") -> bool:
+    return cue.likeness >= RELATED or cue.moves_meaning
+
+
+def judge_cues(
+    found: Sequence[Mined],
+    rows: Part,
+    task: str | None,
+    encoder: Workbench,
+    opinions: Sequence[Judgement] | None = None,
+    use_nli: bool = True,
+) -> list[Judgement]:
+    """Each spurious cue stays out for the later ones, so that what is left still has the label."""
+    rows = _each_class(rows, CLASS_ROWS)
+    alone = [Ablation(mined, [], found, rows, task, encoder, use_nli) for mined in found]
+    own = [] if opinions else [each.cue for each in alone if _is_the_task(each)]
+    judged: list[Judgement] = []
+    gone: list[Cue] = []
+    for number, mined in enumerate(found):
+        evidence = Ablation(mined, gone.copy(), found, rows, task, encoder, use_nli)
+        # A word, or a mark in the same place, may be only the other face of the task's own cue.
+        evidence.beside_task = any(
+            not mined.cue.is_formatting or cue.kind == mined.cue.kind != "phrase" for cue in own
+        )
+        judged.append(decide(evidence, opinions[number] if opinions else None))
+        gone += [mined.cue] * judged[-1].spurious
+    return judged
+
+
+class Ablation:
+    """The evidence on one cue, gathered as it is asked for."""
+
+    def __init__(
+        self,
+        mined: Mined,
+        gone: list[Cue],
+        found: Sequence[Mined],
+        rows: Part,
+        task: str | None,
+        encoder: Workbench,
+        use_nli: bool,
+    ):
+        self.cue, self.favoured = mined.cue, int(mined.auc > 0.5)
+        self.gone, self.found, self.rows = gone, found, rows
+        self.others = [each.cue for each in found]
+        self.task, self.encoder, self.use_nli = task or "", encoder, use_nli
+        self.described, self.is_formatting = bool(task), mined.cue.is_formatting
+        self.beside_task = False
+        self.sample = _each_class(rows, READ_ROWS)
+
+    @cached_property
+    def likeness(self) -> float:
+        return likeness(self.encoder, self.task, [self.cue.text])[0] if self.task else 0
+
+    @property
+    def is_named(self) -> bool:
+        alone = rf"(?<![^\s\"'`(]){re.escape(self.cue.text)}(?![^\s\"'`).,])"
+        return bool(self.cue.text.strip() and re.search(alone, self.task, re.IGNORECASE))
+
+    @property
+    def rest_predicts(self) -> bool:
+        """Among the rows that had the cue: it may be only one of several ways to say the task."""
+        had = (self.rows.y != self.favoured) | self.cue.present(self.rows.texts)
+        own = self._placements[had & (self.rows.y == self.favoured)]
+        return _above_chance(own, 3, others=int(np.sum(self.rows.y != self.favoured)))
+
+    @property
+    def exceptions_hold(self) -> bool:
+        """Whether rows go against the cue both ways, and their other words fit their labels."""
+        favoured, has = self.rows.y == self.favoured, self.cue.present(self.rows.texts)
+        return all(
+            _above_chance(self._placements[against], 1.5, others=int(others.sum()))
+            for against, others in ((has & ~favoured, favoured), (~has & favoured, ~favoured))
+        )
+
+    @property
+    def moves_meaning(self) -> bool:
+        if not (self.task and self.use_nli):
+            return False
+        bare, marked = map(self._entailed, self._edited)
+        return self._towards(marked - bare) >= max(LEAST_MOVE, LEAST_SHARE * self._gap(bare))
+
+    @property
+    def drift(self) -> float:
+        bare, marked = map(self._cosines, self._edited)
+        return self._towards(marked - bare)
+
+    @property
+    def rest_has_meaning(self) -> bool:
+        """Whether the description alone, zero-shot, sorts the texts by their labels."""
+        # "Went" must not be condemned by a meaning that only "will go" carries.
+        cues = [*self.gone, self.cue] if self.is_formatting else self.others
+        rest = [without(text, cues) for text in self.sample.texts]
+        readers = [(self._cosines, COSINE_GAP), (self._entailed, LOG_ODDS_GAP)][: 1 + self.use_nli]
+        return any(
+            self._gap(scores := read(rest)) >= least
+            and stats.beats_chance(self.sample.y, scores, 0.01)
+            for read, least in readers
+        )
+
+    @property
+    def stands_apart(self) -> bool:
+        """Whether it alone gives the label away, in texts that predict the label far from it.
+
+        The words round each cue go too. Every row loses some, so that the holes tell nothing.
+        """
+        if any(mined.gap >= GIVES_AWAY for mined in self.found if mined.cue != self.cue):
+            return False
+        rng, cues = random.Random(0), self.others
+        far = []
+        for text in self.rows.texts:
+            for cue in cues:
+                spans = cue.spans(marked := text if cue.found(text) else cue.insert(text, rng))
+                before, after = (
+                    (marked[: spans[0][0]], marked[spans[-1][1] :]) if spans else ("", "")
+                )
+                kept = before.split()[:-NEIGHBOURS] + after.split()[NEIGHBOURS:]
+                text = " ".join(kept) if spans else cue.remove(text)
+            far.append(text)
+        return self._predicts(far).mean() >= FAR_AUC
+
+    @cached_property
+    def _placements(self) -> np.ndarray:
+        return self._predicts([without(text, [*self.gone, self.cue]) for text in self.rows.texts])
+
+    def _predicts(self, texts: list[str]) -> np.ndarray:
+        """Each row's placement while held out, by a probe on these forms of the texts."""
+        X = embed(self.encoder, texts)
+        found = search.fit(LogisticProbe(), X, self.rows.y, groups=self.rows.groups).placements
+        return np.full(len(X), 0.5) if found is None else found
+
+    @cached_property
+    def _edited(self) -> tuple[list[str], list[str]]:
+        texts = [without(text, self.gone) for text in self.sample.texts]
+        bare = [self.cue.remove(text) for text in texts]
+        return bare, edits.with_cue(self.cue, texts, bare, random.Random(0))
+
+    def _gap(self, scores: np.ndarray) -> float:
+        return float(scores[self.sample.y == 1].mean() - scores[self.sample.y == 0].mean())
+
+    def _towards(self, changes: np.ndarray) -> float:
+        """The mean change, counted towards the class that the cue goes with."""
+        return float(changes.mean() * (2 * self.favoured - 1))
+
+    def _cosines(self, texts: list[str]) -> np.ndarray:
+        vectors = embed(self.encoder, [self.task, *texts])
+        return np.asarray(vectors[1:] @ vectors[0])
+
+    def _entailed(self, texts: list[str]) -> np.ndarray:
+        return entailment.infer([(text, self.task) for text in texts]).log_odds
+
+
+def _above_chance(placements: np.ndarray, errors: float, others: int) -> bool:
+    """By so many of the standard errors that an AUC has under chance."""
+    if not len(placements):
+        return False
+    return bool(
+        placements.mean() - 0.5 > errors * math.sqrt((1 / len(placements) + 1 / others) / 12)
+    )
+
+
+def _each_class(rows: Part, most: int) -> Part:
+    return rows.take(np.sort(np.concatenate([np.flatnonzero(rows.y == c)[:most] for c in (0, 1)])))

@@ -1,0 +1,1 @@
+"""What every layer uses: storage, progress, threads, words and statistics."""
