@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from interp_probe.probes.quiver import Arrow, first_best
+from interp_probe.probes.quiver import Contender, first_best
 
 # The baselines' file and level column, then the SAE probes'.
 TABLES = {
@@ -45,13 +45,13 @@ def quiver(rows, ties="baseline"):
     """The row that the quiver picks for each task and level."""
     picks = []
     for _, cell in rows.groupby(["task", "level"]):
-        arrows = {
-            Arrow(f"{row.method} {row.width}", row.val_auc, (row.width, row.k))
+        contenders = {
+            Contender(f"{row.method} {row.width}", row.val_auc, (row.width, row.k))
             if row.width
-            else Arrow(row.method, row.val_auc): row
+            else Contender(row.method, row.val_auc): row
             for row in cell.itertuples(index=False)
         }
-        picks.append(arrows[first_best(list(arrows), ties)])
+        picks.append(contenders[first_best(list(contenders), ties)])
     return pd.DataFrame(picks)
 
 

@@ -27,7 +27,7 @@ import interp_probe
 from interp_probe.analyses import methods
 from interp_probe.config import ProbeSettings
 from interp_probe.data import benchmark, regimes, splits
-from interp_probe.model.extractor import Workbench, open_benches
+from interp_probe.model.extractor import Extractor, open_extractors
 from interp_probe.support.progress import hidden
 
 HOOK = "blocks.7.hook_resid_post"
@@ -69,19 +69,21 @@ def activations():
         row = f"| {name} | {theirs:.1f} s |"
         for dtype in ("auto", "float32"):
             with empty_cache():
-                bench = Workbench("gpt2", HOOK, device="cpu", dtype=dtype)
-                bench.dense(["Load the model."])
-                ours, found = timed(partial(bench.dense, texts))
+                extractor = Extractor("gpt2", HOOK, device="cpu", dtype=dtype)
+                extractor.dense(["Load the model."])
+                ours, found = timed(partial(extractor.dense, texts))
             row += f" {ours:.1f} s | {theirs / ours:.1f}x |"
         error = np.linalg.norm(found - expected[HOOK].numpy()) / np.linalg.norm(found)
         print(f"{row} {error:.0e} |", flush=True)
 
 
-def peer_jobs(bench, split, ks):
+def peer_jobs(extractor, split, ks):
     """The peer's searches, by our names, each returning its test AUC."""
-    train, test = (bench.dense(part.texts) for part in (split.train, split.test))
+    train, test = (extractor.dense(part.texts) for part in (split.train, split.test))
     data = (train, split.train.y, test, split.test.y)
-    codes = [torch.from_numpy(bench.latents(p.texts).toarray()) for p in (split.train, split.test)]
+    codes = [
+        torch.from_numpy(extractor.latents(p.texts).toarray()) for p in (split.train, split.test)
+    ]
 
     def sparse(k):
         top = get_sorted_indices(codes[0], split.train.y, mean_act_normalization)[:k]
@@ -113,12 +115,12 @@ def probes():
     settings = ProbeSettings(
         protocol="paper", methods="logistic,pca,knn,xgboost,mlp,sae", k="16,128,512"
     )
-    benches = open_benches(settings)
-    planned = methods.plan(settings, benches, 42)
+    extractors = open_extractors(settings)
+    planned = methods.plan(settings, extractors, 42)
     table, threads = defaultdict(list), None
     for number, task in enumerate(TASKS):
         split = splits.split(benchmark.load(task), "paper")
-        jobs = peer_jobs(benches[0], split, settings.k)
+        jobs = peer_jobs(extractors[0], split, settings.k)
         threads = threads or best_threads(jobs)
         for method in planned:
             if method.name == "sae_k512" and number >= 3:
@@ -142,11 +144,11 @@ def probes():
 
 
 def scarcity(task="26_headline_isfrontpage"):
-    bench, loaded = open_benches(ProbeSettings())[0], benchmark.load(task)
-    bench.latents(loaded.rows.texts)
+    extractor, loaded = open_extractors(ProbeSettings())[0], benchmark.load(task)
+    extractor.latents(loaded.rows.texts)
     theirs, aucs = 0, []
     for size in regimes.levels(loaded, "scarcity", "paper"):
-        jobs = peer_jobs(bench, regimes.cut(loaded, "scarcity", size, "paper", 42), (16, 128))
+        jobs = peer_jobs(extractor, regimes.cut(loaded, "scarcity", size, "paper", 42), (16, 128))
         if size in (2, 14, 198):  # the better setting changes with the size
             threads = best_threads(jobs)
         for name, job in jobs.items():

@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 from interp_probe.config import LLMSettings
 from interp_probe.data import benchmark
 from interp_probe.latents.interpreter import Signal
-from interp_probe.latents.interpreters import Voices
+from interp_probe.latents.interpreters import Interpreters
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("results", type=Path)
@@ -30,7 +30,7 @@ for name, table in tables.items():
     signals = [Signal(f"latent_{row.latent}", row.Neuronpedia) for row in table.itertuples()]
     cases.append((signals, task.description, task.shift))
 
-judged = Voices(LLMSettings(llm=options.llm), "auto").main.judge(cases)
+judged = Interpreters(LLMSettings(llm=options.llm), "auto").main.judge(cases)
 print("| Task | With o1 | With the person | o1 with the person |")
 for (name, table), judgements in zip(tables.items(), judged, strict=True):
     ours, o1, person = (

@@ -7,7 +7,7 @@ from transformer_lens import HookedTransformer
 
 from interp_probe import InputError, InterpProbeError
 from interp_probe.model import kernels, model, precision
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.model.hub import locate
 from interp_probe.model.sample import SAMPLE_TEXTS
 
@@ -70,7 +70,7 @@ def test_tiny_models_equal_transformer_lens(tiny, family):
 
 def test_an_encoder_equals_transformers_without_its_markers():
     name = "sentence-transformers/all-MiniLM-L6-v2"
-    found = Workbench(name, "encoder.layer.3", dtype="float32").dense(TEXTS, "mean")
+    found = Extractor(name, "encoder.layer.3", dtype="float32").dense(TEXTS, "mean")
     tokenizer, plain = (
         transformers.AutoTokenizer.from_pretrained(name),
         transformers.AutoModel.from_pretrained(name),
@@ -90,7 +90,7 @@ def test_module_paths_name_the_same_places(tiny):
         "model.layers.2.input",
     ]
     first, *others = (
-        Workbench(tiny["llama"], name, dtype="float32").dense(TEXTS) for name in names
+        Extractor(tiny["llama"], name, dtype="float32").dense(TEXTS) for name in names
     )
     assert all(np.array_equal(first, other) for other in others)
 
@@ -100,7 +100,7 @@ def test_module_paths_name_the_same_places(tiny):
 )
 def test_bad_hooks_are_named(tiny, hook):
     with pytest.raises(InputError, match="hook"):
-        Workbench(tiny["llama"], hook).dense(["a"])
+        Extractor(tiny["llama"], hook).dense(["a"])
 
 
 def test_a_value_does_not_depend_on_its_batch():
@@ -131,24 +131,24 @@ def test_banded_attention_equals_torchs(length):
 
 
 def test_there_is_one_bos_and_it_is_never_pooled(tiny):
-    bench = Workbench(tiny["gpt2"], dtype="float32")
-    plain, marked = bench.dense(["a cat", "<|endoftext|>a cat"], "max")
+    extractor = Extractor(tiny["gpt2"], dtype="float32")
+    plain, marked = extractor.dense(["a cat", "<|endoftext|>a cat"], "max")
     assert np.array_equal(plain, marked)
-    assert len(bench.sequences(["a<|endoftext|> cat"])[0]) == 2
-    assert not bench.dense([""]).any()
+    assert len(extractor.sequences(["a<|endoftext|> cat"])[0]) == 2
+    assert not extractor.dense([""]).any()
 
 
 def test_long_texts_keep_their_end(tiny):
-    bench = Workbench(tiny["gpt2"], max_tokens=5, dtype="float32")
-    long, short = bench.dense(["one two three four five six", " three four five six"])
+    extractor = Extractor(tiny["gpt2"], max_tokens=5, dtype="float32")
+    long, short = extractor.dense(["one two three four five six", " three four five six"])
     assert np.array_equal(long, short)
 
 
 def test_several_layers_equal_one_at_a_time(tiny, empty_cache):
     hooks = ["blocks.0.hook_resid_post", "blocks.2.hook_resid_post"]
-    together = Workbench(tiny["gpt2"], dtype="float32").layers(TEXTS, hooks, "mean")
+    together = Extractor(tiny["gpt2"], dtype="float32").layers(TEXTS, hooks, "mean")
     for hook, found in zip(hooks, together, strict=True):
-        alone = Workbench(tiny["gpt2"], hook, dtype="float32", max_tokens=999).dense(TEXTS, "mean")
+        alone = Extractor(tiny["gpt2"], hook, dtype="float32", max_tokens=999).dense(TEXTS, "mean")
         np.testing.assert_allclose(found, alone, atol=1e-5)
 
 
@@ -174,6 +174,6 @@ def test_a_batch_that_runs_out_of_memory_is_halved(tiny, monkeypatch, device):
 
 def test_missing_models_and_devices_are_named(tiny):
     with pytest.raises(InputError, match="could not be loaded"):
-        Workbench("not a/valid/name")
+        Extractor("not a/valid/name")
     with pytest.raises(InputError, match="cuda:63"):
-        Workbench(tiny["gpt2"], device="cuda:63").dense(["a"])
+        Extractor(tiny["gpt2"], device="cuda:63").dense(["a"])

@@ -9,7 +9,7 @@ from small_models import ROWS, output, save
 import interp_probe
 from interp_probe import InputError
 from interp_probe.model import precision
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.model.sample import SAMPLE_TEXTS
 
 WORDS = [word for word in " ".join(SAMPLE_TEXTS).split() if word.isalpha()]
@@ -19,7 +19,7 @@ ENCODER = {"head": False}
 
 
 def read(hook, texts=TEXTS, **options):
-    return Workbench("model", hook, dtype="float32", **options).sequences(texts)
+    return Extractor("model", hook, dtype="float32", **options).sequences(texts)
 
 
 @pytest.mark.parametrize(
@@ -46,8 +46,8 @@ def test_a_block_equals_transformers_up_to_the_models_own_limit(family, options,
         ids = bos + TOKENIZER(text)["input_ids"][len(bos) - limit :]
         expected = output(plain, block, ids)[len(bos) :]
         assert np.linalg.norm(found - expected) < 1e-5 * np.linalg.norm(expected)
-    bench = Workbench("model", "blocks.1.hook_resid_post", dtype="float32")
-    assert (bench.token_limit, bench.count_cut(TEXTS)) == (limit, int(limit < 90))
+    extractor = Extractor("model", "blocks.1.hook_resid_post", dtype="float32")
+    assert (extractor.token_limit, extractor.count_cut(TEXTS)) == (limit, int(limit < 90))
 
 
 @pytest.mark.parametrize(
@@ -103,12 +103,12 @@ def test_a_hook_that_names_no_tensor_of_tokens_is_refused(family, options, hook,
 @pytest.mark.parametrize(("bos", "prepend_bos"), [(False, True), (True, False)])
 def test_without_a_bos_the_first_token_is_kept_out(bos, prepend_bos):
     plain = save("llama", bos=bos)
-    bench = Workbench("model", "model.layers.1", dtype="float32", prepend_bos=prepend_bos)
+    extractor = Extractor("model", "model.layers.1", dtype="float32", prepend_bos=prepend_bos)
     expected = output(plain, "model.layers.1", TOKENIZER(TEXTS[2])["input_ids"])[1:]
-    np.testing.assert_allclose(bench.dense(TEXTS, "max")[2], expected.max(0), atol=1e-6)
-    assert bench.projection(TEXTS[:1], np.ones(32)).offsets.tolist() == [[4, 9], [10, 14]]
+    np.testing.assert_allclose(extractor.dense(TEXTS, "max")[2], expected.max(0), atol=1e-6)
+    assert extractor.projection(TEXTS[:1], np.ones(32)).offsets.tolist() == [[4, 9], [10, 14]]
     alone = output(plain, "model.layers.1", [2, *TOKENIZER("ferry")["input_ids"]])[1]
-    np.testing.assert_allclose(bench.dense(["ferry"])[0], alone, atol=1e-6)
+    np.testing.assert_allclose(extractor.dense(["ferry"])[0], alone, atol=1e-6)
 
 
 def test_an_sae_is_trained_without_the_first_token():
@@ -122,6 +122,6 @@ def test_an_sae_is_trained_without_the_first_token():
 def test_a_model_that_fails_in_bfloat16_stays_in_float32(monkeypatch):
     save("deberta", head=False)
     monkeypatch.setattr(precision, "is_fast_at_bfloat16", lambda device: True)
-    assert Workbench("model", device="cpu").runner.model.dtype == torch.float32
+    assert Extractor("model", device="cpu").runner.model.dtype == torch.float32
     with pytest.raises(InputError, match="--dtype float32"):
-        Workbench("model", device="cpu", dtype="bfloat16").dense(TEXTS)
+        Extractor("model", device="cpu", dtype="bfloat16").dense(TEXTS)

@@ -247,7 +247,7 @@ def test_leave_one_out_scores_equal_refitting(monkeypatch, landmarks):
     kernel, targets = np.exp(X @ X.T - 1).astype(float), y - y.mean()
     some = kernel[:, :landmarks]
     kernel = some @ np.linalg.solve(some[:landmarks], some.T)
-    for row, score in enumerate(views.Smoother(X).held_out(y, 2)[:, 1]):
+    for row, score in enumerate(views.KernelRidge(X).held_out(y, 2)[:, 1]):
         rest = np.arange(60) != row
         weights = np.linalg.solve(kernel[rest][:, rest] + 0.5 * np.eye(59), targets[rest])
         assert score == pytest.approx(kernel[row, rest] @ weights, abs=2e-3)

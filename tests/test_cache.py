@@ -7,7 +7,7 @@ import pytest
 
 import interp_probe
 from interp_probe.model import machine, precision, store
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.model.model import LanguageModel
 from interp_probe.model.store import Store
 from interp_probe.support.storage import digest
@@ -29,7 +29,7 @@ def ran(monkeypatch):
 
 
 def dense(folder, texts, **options):
-    return Workbench(folder, dtype="float32", **options).dense(texts)
+    return Extractor(folder, dtype="float32", **options).dense(texts)
 
 
 def test_each_distinct_text_runs_once_and_an_edit_is_noticed(tiny, ran):
@@ -119,8 +119,8 @@ def test_clearing_spares_paid_replies_and_other_files(tiny, empty_cache, cli):
 
 COUNTER = """
 import sys
-from interp_probe.model.extractor import Workbench
-bench = Workbench(sys.argv[1], max_tokens=4)
+from interp_probe.model.extractor import Extractor
+bench = Extractor(sys.argv[1], max_tokens=4)
 print(bench.count_cut(sys.argv[2:]), bench.token_limit, bench.to_record()["max_tokens"])
 assert not {"torch", "transformers"} & set(sys.modules)
 """
@@ -128,9 +128,9 @@ assert not {"torch", "transformers"} & set(sys.modules)
 
 def test_cut_texts_are_counted_without_a_model(tiny, ran):
     texts = ["a b c", "a b c d", "<|endoftext|>a b c", "a b c d", "", "a b c d e f"]
-    bench = Workbench(tiny["gpt2"], max_tokens=4)
-    bench.dense(texts[:-1])
-    assert bench.count_cut(texts) == 3 and bench.count_cut([]) == 0 and texts[-1] not in ran
+    extractor = Extractor(tiny["gpt2"], max_tokens=4)
+    extractor.dense(texts[:-1])
+    assert extractor.count_cut(texts) == 3 and extractor.count_cut([]) == 0 and texts[-1] not in ran
     command = [sys.executable, "-c", COUNTER, tiny["gpt2"], *texts]
     assert subprocess.check_output(command, text=True).split() == ["3", "4", "4"]
 
@@ -145,9 +145,9 @@ def test_auto_is_decided_again_on_another_build_or_hardware(tiny, monkeypatch, t
     monkeypatch.setattr(machine, "ROOT", tmp_path)
     monkeypatch.setattr(precision, "TOLERANCE", np.inf)
     monkeypatch.setattr(precision, "is_fast_at_bfloat16", lambda device: False)
-    assert Workbench(tiny["gpt2"]).to_record()["dtype"] == "float32"
+    assert Extractor(tiny["gpt2"]).to_record()["dtype"] == "float32"
     monkeypatch.setattr(precision, "is_fast_at_bfloat16", lambda device: True)
-    assert Workbench(tiny["gpt2"]).to_record()["dtype"] == "float32"
+    assert Extractor(tiny["gpt2"]).to_record()["dtype"] == "float32"
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / file).write_text("flags = 'new'")
-    assert Workbench(tiny["gpt2"]).to_record()["dtype"] == "bfloat16"
+    assert Extractor(tiny["gpt2"]).to_record()["dtype"] == "bfloat16"

@@ -13,7 +13,7 @@ from small_models import ROWS, edit, output, save, without
 
 import interp_probe
 from interp_probe import InputError
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.model.hub import locate
 from interp_probe.model.sample import SAMPLE_TEXTS
 from interp_probe.model.vocabulary import promoted_tokens
@@ -24,7 +24,7 @@ TEXTS = [text for text, _ in ROWS[:8]]
 
 
 def dense(hook=HOOK):
-    return Workbench("model", hook, dtype="float32").dense(TEXTS)
+    return Extractor("model", hook, dtype="float32").dense(TEXTS)
 
 
 def fit(**options):
@@ -111,10 +111,10 @@ def test_a_tokenizer_of_another_model_is_refused():
 def test_predict_notices_the_least_change_of_a_weight(name):
     save("llama")
     fit()
-    before, stat = Workbench("model", HOOK).to_record(), Path("model/model.safetensors").stat()
+    before, stat = Extractor("model", HOOK).to_record(), Path("model/model.safetensors").stat()
     edit(nudged(f"model.{name}.weight", 1e-7))
     os.utime("model/model.safetensors", ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert Workbench("model", HOOK).to_record()["weights"] != before["weights"]
+    assert Extractor("model", HOOK).to_record()["weights"] != before["weights"]
     with pytest.raises(InputError, match="its weights differ"):
         scores()
 
@@ -123,13 +123,13 @@ def test_predict_takes_the_same_weights_in_any_form():
     plain = save("llama").bfloat16()
     plain.save_pretrained("model")
     fit()
-    expected, record = scores(), Workbench("model", HOOK).to_record()
+    expected, record = scores(), Extractor("model", HOOK).to_record()
     plain.model.float().save_pretrained("copy", max_shard_size="20KB")
     small_models.tokenizer().save_pretrained("copy")
     assert scores(model="copy") == expected
     assert scores(model="copy", dtype="bfloat16") == pytest.approx(expected, abs=0.1)
     edit(nudged("model.layers.2.mlp.up_proj.weight", 1))
-    assert scores() == expected and Workbench("model", HOOK).to_record() != record
+    assert scores() == expected and Extractor("model", HOOK).to_record() != record
 
     config = json.loads(Path("copy/config.json").read_text())
     Path("copy/config.json").write_text(json.dumps(config | {"hidden_act": "relu"}))
@@ -165,7 +165,7 @@ def test_an_older_probe_reads_what_it_was_fitted_on(family, hook, module):
 def test_an_older_probe_is_checked_to_the_precision_of_its_run(dtype, step):
     save("llama")
     fit(dtype=dtype)
-    as_release_020_saved_it(Workbench("model", HOOK, dtype=dtype).dense(SAMPLE_TEXTS)[0])
+    as_release_020_saved_it(Extractor("model", HOOK, dtype=dtype).dense(SAMPLE_TEXTS)[0])
     assert scores(dtype="float32") == pytest.approx(scores(), abs=0.1)
     edit(nudged("model.layers.0.self_attn.v_proj.weight", step))
     with pytest.raises(InputError, match="activations differ"):

@@ -12,7 +12,7 @@ import interp_probe
 from interp_probe import InputError, render
 from interp_probe.model.sae_source import STARTER
 from interp_probe.probes import quiver
-from interp_probe.probes.quiver import Arrow, first_best, simplest_unbeaten
+from interp_probe.probes.quiver import Contender, first_best, simplest_unbeaten
 from interp_probe.support import stats
 
 ROWS = sentences(240)
@@ -20,27 +20,27 @@ ROWS = sentences(240)
 
 def test_the_papers_quiver_breaks_ties_as_it_says():
     saes = [
-        Arrow("wide", 1, (99, 128)),
-        Arrow("small_k", 1, (9, 16)),
-        Arrow("large_k", 1, (9, 128)),
+        Contender("wide", 1, (99, 128)),
+        Contender("small_k", 1, (9, 16)),
+        Contender("large_k", 1, (9, 128)),
     ]
-    arrows = [*saes, Arrow("mlp", 1), Arrow("pca", 1), Arrow("logistic", 0.99)]
-    assert first_best(arrows).name == "pca"
-    assert first_best(arrows, "sae").name == "large_k"
+    contenders = [*saes, Contender("mlp", 1), Contender("pca", 1), Contender("logistic", 0.99)]
+    assert first_best(contenders).name == "pca"
+    assert first_best(contenders, "sae").name == "large_k"
 
 
 @pytest.mark.parametrize(("lead", "expected"), [(0.05, "logistic"), (1.0, "sae")])
 def test_the_strict_quiver_needs_a_clear_lead(lead, expected):
     rng, y = np.random.default_rng(0), np.arange(400) % 2
     plain = y + rng.normal(size=400)
-    arrows = [
-        Arrow(name, stats.auc(y, scores), sae, stats.placements(y, scores))
+    contenders = [
+        Contender(name, stats.auc(y, scores), sae, stats.placements(y, scores))
         for name, scores, sae in (
             ("logistic", plain, None),
             ("sae", plain + lead * y + 0.2 * rng.normal(size=400), (9, 16)),
         )
     ]
-    assert simplest_unbeaten(arrows, y).name == expected
+    assert simplest_unbeaten(contenders, y).name == expected
 
 
 def test_probe_reports_every_method_and_saves_its_pick(cli):

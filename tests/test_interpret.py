@@ -11,7 +11,7 @@ from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.local import LocalInterpreter
 from interp_probe.latents.score import Question, is_reliable
 from interp_probe.latents.windows import window
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.model.trace import make_traces
 from interp_probe.shortcuts import edits, mining
 from interp_probe.shortcuts.cues import Cue
@@ -79,9 +79,9 @@ def test_a_rare_latent_is_described_but_not_scored():
 
 def test_highlights_keep_whole_characters_and_skip_bos():
     text = "A 客厅 and 🙂 then<|endoftext|> more"
-    bench = Workbench(sae="starter")
+    extractor = Extractor(sae="starter")
     marked = set()
-    for trace in bench.traces([text], bench.latents([text], "max").indices.tolist()):
+    for trace in extractor.traces([text], extractor.latents([text], "max").indices.tolist()):
         example = window(trace, 0, whole=True)
         assert example.text == text
         marked |= {text[start:end].strip() for start, end, _ in example.marks}

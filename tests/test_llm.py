@@ -9,7 +9,7 @@ from mock_llm import KEY, MockLLM, sensible
 import interp_probe
 from interp_probe import InputError, InterpProbeError, Unfinished
 from interp_probe.llm import agent
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 
 
 def once(fault):
@@ -144,7 +144,7 @@ def test_a_key_is_not_a_request_and_a_missing_key_is_named(gpt, animals, capsys)
 
 
 def test_a_dead_latent_costs_no_call(gpt):
-    fired = Workbench(sae="starter").latents(["a dog"], "max").indices
+    fired = Extractor(sae="starter").latents(["a dog"], "max").indices
     dead = min(set(range(200)) - set(fired))
     (card,) = interp_probe.explain(latent=dead, corpus=["a dog"], llm=gpt.name)["latents"]
     assert card["dead"] and card["description"] is None and not gpt.asked
@@ -229,7 +229,7 @@ def test_neuronpedia_is_joined_by_index(animals, monkeypatch):
         200,
         [{"index": str(wanted[-1]["index"]), "explanations": [{"description": "pets"}]}],
     )
-    monkeypatch.setattr(Workbench, "neuronpedia_id", "gpt2-small/8-res-jb")
+    monkeypatch.setattr(Extractor, "neuronpedia_id", "gpt2-small/8-res-jb")
     with site.serve() as url:
         monkeypatch.setenv("NEURONPEDIA_URL", url)
         first, *_, last = interp_probe.explain(neuronpedia=True, **animals)["latents"]

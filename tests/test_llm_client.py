@@ -11,7 +11,7 @@ from mock_llm import KEY, MockLLM, sensible
 
 from interp_probe import InputError, InterpProbeError
 from interp_probe.config import AuditSettings, LLMSettings, PruneSettings
-from interp_probe.latents.interpreters import Voices
+from interp_probe.latents.interpreters import Interpreters
 from interp_probe.latents.llm_interpreter import Described
 from interp_probe.latents.revise import MoreExamples
 from interp_probe.llm import agent, sdk
@@ -26,7 +26,7 @@ def no_backoff(monkeypatch):
 
 
 def client(name, **settings):
-    return Voices(LLMSettings(llm=name, **settings), "cpu").main_client
+    return Interpreters(LLMSettings(llm=name, **settings), "cpu").main_client
 
 
 def requests(count):
@@ -179,7 +179,7 @@ def test_no_prompt_reaches_a_long_context_price(gpt):
 )
 def test_one_base_url_cannot_serve_two_providers(settings):
     with pytest.raises(InputError, match="ANTHROPIC_BASE_URL.*OPENAI_BASE_URL"):
-        Voices(settings, "cpu").client("openai/b")
+        Interpreters(settings, "cpu").client("openai/b")
 
 
 @pytest.mark.parametrize("by_option", [True, False])

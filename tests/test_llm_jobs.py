@@ -13,11 +13,11 @@ from interp_probe.checks import opinions
 from interp_probe.config import AuditSettings, LLMSettings
 from interp_probe.latents.evidence import Quiz
 from interp_probe.latents.interpreter import Signal
-from interp_probe.latents.interpreters import Voices
+from interp_probe.latents.interpreters import Interpreters
 from interp_probe.latents.revise import ReadActivations
 from interp_probe.latents.score import Description, Question
 from interp_probe.latents.translate import translate
-from interp_probe.latents.windows import Example
+from interp_probe.latents.windows import Window
 from interp_probe.llm import agent, prompts
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -43,9 +43,9 @@ def small():
     mock = MockLLM("openai", window=8000)
     mock.thinking = 1500
     with mock.serve() as url:
-        mock.voices = Voices(LLMSettings(llm=mock.name, base_url=url), "cpu")
+        mock.interpreters = Interpreters(LLMSettings(llm=mock.name, base_url=url), "cpu")
         yield mock
-    assert not mock.refused and not mock.voices.ledger.problems
+    assert not mock.refused and not mock.interpreters.ledger.problems
 
 
 def signals(count, text=lambda size: "word " * (size // 5)):
@@ -55,7 +55,7 @@ def signals(count, text=lambda size: "word " * (size // 5)):
 
 def example(before, word):
     span = (len(before) + 1, len(before) + 1 + len(word))
-    return Example(f"{before} {word}", ((*span, 1.0),), span, 0, False, False)
+    return Window(f"{before} {word}", ((*span, 1.0),), span, 0, False, False)
 
 
 def audit(mock, classes, text):
@@ -65,15 +65,15 @@ def audit(mock, classes, text):
         y=np.arange(len(texts)) % classes,
         classes=[str(code) for code in range(classes)],
         task=SimpleNamespace(name="news", description=TASK, positive="1", positive_by="option"),
-        reader=SimpleNamespace(voices=mock.voices),
+        explainer=SimpleNamespace(interpreters=mock.interpreters),
         settings=AuditSettings(judges=mock.name),
         example=lambda row: row,
     )
 
 
 def test_no_schema_grows_with_the_input(llm):
-    llm.voices = Voices(LLMSettings(llm=llm.name), "cpu")
-    judged = llm.voices.main.judge([(signals(count), TASK, None) for count in (1, 65)])
+    llm.interpreters = Interpreters(LLMSettings(llm=llm.name), "cpu")
+    judged = llm.interpreters.main.judge([(signals(count), TASK, None) for count in (1, 65)])
     assert [judgement.relevance for judgement in judged[1]] == [i / 100 for i in range(65)]
     for classes in (2, 20):
         assert opinions.class_names(audit(llm, classes, lambda size: "A text.")) == []
@@ -89,16 +89,16 @@ def test_verdicts_are_joined_by_id_and_a_mended_ranking_is_paid_for_once(gpt):
 
     gpt.script["rank"] = rank
     for _ in range(2):
-        voices = Voices(LLMSettings(llm=gpt.name), "cpu")
-        (judged,) = voices.main.judge([(signals(3), TASK, None)])
-        assert [j.relevance for j in judged] == [0, 0.01, 0.02] and not voices.ledger.problems
+        interpreters = Interpreters(LLMSettings(llm=gpt.name), "cpu")
+        (judged,) = interpreters.main.judge([(signals(3), TASK, None)])
+        assert [j.relevance for j in judged] == [0, 0.01, 0.02] and not interpreters.ledger.problems
     assert len(gpt.asked) == 2
 
 
 @pytest.mark.parametrize("k", [8, 64])
 def test_a_ranking_fits(small, text, k):
     small.script["rank"] = lambda asked: ranking(asked, lambda key: int(key[7:]))
-    (judged,) = small.voices.main.judge([(signals(k, text), TASK, None)])
+    (judged,) = small.interpreters.main.judge([(signals(k, text), TASK, None)])
     assert [j.relevance for j in judged] == pytest.approx([i / 100 for i in range(k)])
     for asked in small.asked:
         assert TASK in asked.prompt and asked.prompt.count("⟦mark⟧") == 3 * len(asked.ids)
@@ -112,7 +112,7 @@ def test_a_ranking_over_several_calls_is_on_one_scale(small):
         return ranking(asked, lambda key: worth[int(key[7:])] + leniency)
 
     small.script["rank"] = rank
-    (judged,) = small.voices.main.judge([(signals(64), TASK, None)])
+    (judged,) = small.interpreters.main.judge([(signals(64), TASK, None)])
     assert len(small.asked) > 2
     assert np.argsort([j.relevance for j in judged]).tolist() == np.argsort(worth).tolist()
 
@@ -121,10 +121,10 @@ def test_describing_and_scoring_fit(small, text):
     firing = [example(text(300), "dog") for _ in range(30)]
     silent = [example(text(300), "van") for _ in range(32)]
     evidence = SimpleNamespace(firing=firing, silent=silent, peak=1.0)
-    (description,) = small.voices.main.describe([evidence], [[]])
+    (description,) = small.interpreters.main.describe([evidence], [[]])
     assert description.text == "Words: dog" and small.asked[0].prompt.count("⟦dog⟧") == 24
     quiz = Quiz(firing[:16], silent[:16], silent[16:], silent[:16])
-    detect, fuzz = small.voices.main.answer(
+    detect, fuzz = small.interpreters.main.answer(
         [Question(k, description, quiz) for k in ("detect", "fuzz")]
     )
     assert detect == [True] * 16 + [False] * 32 and fuzz == detect[:32]
@@ -136,7 +136,7 @@ def test_translations_fit_and_no_text_is_cut(small, text):
         {"texts": asked.numbered}, ensure_ascii=False
     )
     texts = [text(240) for _ in range(16)]
-    assert translate(small.voices.main_client, texts, ["Hindi"]) == {"Hindi": texts}
+    assert translate(small.interpreters.main_client, texts, ["Hindi"]) == {"Hindi": texts}
 
 
 def test_classes_and_votes_fit(small, text):
@@ -166,7 +166,9 @@ def test_every_turn_of_an_agent_fits(provider, text):
     }
     experiment = agent.Experiment(prompts.build("propose", None, values), tools)
     with mock.serve() as url:
-        agent.run(Voices(LLMSettings(llm=mock.name, base_url=url), "cpu").main_client, [experiment])
+        agent.run(
+            Interpreters(LLMSettings(llm=mock.name, base_url=url), "cpu").main_client, [experiment]
+        )
     assert len(mock.asked) == agent.ROUNDS and not mock.refused
     for number, asked in enumerate(mock.asked[1:], 1):
         assert f"Seen turn {number}" in json.dumps(asked.body) and asked.max_tokens >= 1500
@@ -177,25 +179,25 @@ def test_a_hosted_model_behind_a_proxy_gets_more_room_once_it_needs_it():
     mock = MockLLM("openai", "gpt-6-sol")
     mock.thinking = 6000
     with mock.serve() as url:
-        voices = Voices(LLMSettings(llm=mock.name, base_url=url, concurrency=1), "cpu")
-        voices.main.judge([(signals(32), TASK, None)])
+        interpreters = Interpreters(LLMSettings(llm=mock.name, base_url=url, concurrency=1), "cpu")
+        interpreters.main.judge([(signals(32), TASK, None)])
     assert [asked.max_tokens < 6000 for asked in mock.asked].count(True) == 1
-    assert not voices.ledger.problems
+    assert not interpreters.ledger.problems
 
 
 def test_a_stored_reply_is_used_though_its_request_would_now_be_split(small):
     examples = [example(f"{i} " + "அரசு " * 30, "dog") for i in range(48)]
     question = Question("detect", Description("Words: dog"), Quiz(examples, [], [], []))
-    client = small.voices.main_client
+    client = small.interpreters.main_client
     small.window, usual, client.window = None, client.window, 100_000
-    first = small.voices.main.answer([question])
+    first = small.interpreters.main.answer([question])
     client.window = usual
-    assert small.voices.main.answer([question]) == first and len(small.asked) == 1
+    assert small.interpreters.main.answer([question]) == first and len(small.asked) == 1
 
 
 def test_requests_keep_the_ids_under_which_their_replies_were_stored(gpt, empty_cache):
     dogs, vans = [example("I saw a", "dog")], [example("I saw a", "van")]
-    interpreter = Voices(LLMSettings(llm=gpt.name), "cpu").main
+    interpreter = Interpreters(LLMSettings(llm=gpt.name), "cpu").main
     (said,) = interpreter.describe([SimpleNamespace(firing=dogs, silent=vans, peak=1.0)], [["a"]])
     interpreter.answer([Question(k, said, Quiz(dogs, vans, [], vans)) for k in ("detect", "fuzz")])
     assert sorted(path.stem for path in empty_cache.rglob("*.json")) == [

@@ -18,7 +18,7 @@ from test_saes import save_random
 import interp_probe
 from interp_probe import InputError
 from interp_probe.model import fit, hub, sae
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.model.model import LanguageModel
 from interp_probe.model.sae_source import SaeSource
 from interp_probe.probes.saving import load_probe, save_probe
@@ -126,7 +126,7 @@ def test_a_gate_is_met_before_the_sae_is_fetched(fetched, monkeypatch, config_on
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", gated)
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", gated)
     with pytest.raises(InputError, match="'meta-llama/Llama-3.1-8B' is gated"):
-        Workbench(sae=LLAMA_SCOPE)
+        Extractor(sae=LLAMA_SCOPE)
     assert not fetched
 
 

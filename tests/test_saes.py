@@ -18,7 +18,7 @@ import interp_probe
 from interp_probe import InputError
 from interp_probe.config import PRESETS
 from interp_probe.model import fit, rows, sae, training
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.model.sae_source import STARTER
 from interp_probe.model.sample import SAMPLE_TEXTS
 
@@ -56,25 +56,25 @@ def save_random(folder, model, architecture="topk", seed=0, metadata=None, **opt
 
 
 def assert_latents(folder, encode):
-    bench = Workbench(sae=folder, dtype="float32")
+    extractor = Extractor(sae=folder, dtype="float32")
     with torch.no_grad():
-        codes = [encode(torch.from_numpy(tokens)).numpy() for tokens in bench.sequences(TEXTS)]
+        codes = [encode(torch.from_numpy(tokens)).numpy() for tokens in extractor.sequences(TEXTS)]
     pools = {"last": lambda c: c[-1], "mean": lambda c: c.mean(0), "max": lambda c: c.max(0)}
     for pool, reduce in pools.items():
         np.testing.assert_allclose(
-            bench.latents(TEXTS, pool).toarray(), list(map(reduce, codes)), atol=2e-4
+            extractor.latents(TEXTS, pool).toarray(), list(map(reduce, codes)), atol=2e-4
         )
-    traces = bench.traces(TEXTS, range(bench.width))
+    traces = extractor.traces(TEXTS, range(extractor.width))
     np.testing.assert_allclose(
         np.array([t.values for t in traces]).T, np.concatenate(codes), atol=2e-4
     )
-    return bench
+    return extractor
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_latents_equal_sae_encode(tiny, any_fit, architecture):
-    bench = assert_latents("sae", save_random("sae", tiny["gpt2"], architecture).encode)
-    assert architecture != "topk" or np.diff(bench.latents(TEXTS).indptr).max() <= 4
+    extractor = assert_latents("sae", save_random("sae", tiny["gpt2"], architecture).encode)
+    assert architecture != "topk" or np.diff(extractor.latents(TEXTS).indptr).max() <= 4
 
 
 @pytest.mark.parametrize("normalise", ["layer_norm", "constant_norm_rescale"])
@@ -94,7 +94,7 @@ def test_sparsify_folders(tiny, any_fit, family, module):
     coder.b_dec.data += 0.1
     coder.save_to_disk(f"run/{module}")
     with pytest.raises(InputError, match="--model"):
-        Workbench(sae=f"run/{module}")
+        Extractor(sae=f"run/{module}")
     Path("run/config.json").write_text(json.dumps({"model": tiny[family]}))
     Path(f"run/{module}/cfg.json").touch()
 
@@ -102,8 +102,8 @@ def test_sparsify_folders(tiny, any_fit, family, module):
         found = coder.encode(x)
         return torch.zeros(len(x), 96).scatter(1, found.top_indices, found.top_acts)
 
-    bench = assert_latents(f"run/{module}", encode)
-    assert bench.hook == module and np.diff(bench.latents(TEXTS).indptr).max() <= 4
+    extractor = assert_latents(f"run/{module}", encode)
+    assert extractor.hook == module and np.diff(extractor.latents(TEXTS).indptr).max() <= 4
 
 
 def test_a_release_is_fetched_through_sae_lens(tiny, any_fit, monkeypatch):
@@ -139,17 +139,17 @@ def test_the_starter_equals_sae_lens_on_transformer_lens(centred):
         expected = sae_lens.SAE.load_from_disk(STARTER).encode(
             lens.run_with_cache(TEXTS[0])[1][hook]
         )
-    found = Workbench(sae="sae", dtype="float32").latents(TEXTS[:1], "max").toarray()
+    found = Extractor(sae="sae", dtype="float32").latents(TEXTS[:1], "max").toarray()
     np.testing.assert_allclose(found[0], expected[0, 1:].amax(0), atol=2e-3)
 
 
 def test_an_sae_that_wants_no_bos_gets_none(tiny, any_fit):
     save_random("sae", tiny["gpt2"], metadata={"prepend_bos": False})
-    found = Workbench(sae="sae", dtype="float32").dense(TEXTS)
+    found = Extractor(sae="sae", dtype="float32").dense(TEXTS)
     assert np.array_equal(
-        found, Workbench(tiny["gpt2"], HOOK, dtype="float32", prepend_bos=False).dense(TEXTS)
+        found, Extractor(tiny["gpt2"], HOOK, dtype="float32", prepend_bos=False).dense(TEXTS)
     )
-    assert not np.allclose(found, Workbench(tiny["gpt2"], HOOK, dtype="float32").dense(TEXTS))
+    assert not np.allclose(found, Extractor(tiny["gpt2"], HOOK, dtype="float32").dense(TEXTS))
 
 
 def test_another_sae_at_the_same_hook_gives_no_stale_value(tiny, any_fit):
@@ -172,11 +172,11 @@ def test_another_sae_at_the_same_hook_gives_no_stale_value(tiny, any_fit):
 )
 def test_a_misplaced_sae_stops_the_run(options, cause):
     with pytest.raises(InputError, match=f"does not reconstruct.*{cause}"):
-        Workbench(sae="starter", **options).latents(TEXTS)
+        Extractor(sae="starter", **options).latents(TEXTS)
 
 
 def test_the_same_place_under_another_name_is_accepted():
-    assert Workbench(sae="starter", hook="blocks.8.hook_resid_pre").latents(TEXTS).nnz > 100
+    assert Extractor(sae="starter", hook="blocks.8.hook_resid_pre").latents(TEXTS).nnz > 100
 
 
 def test_saes_that_cannot_work_are_refused(tiny):
@@ -189,7 +189,7 @@ def test_saes_that_cannot_work_are_refused(tiny):
         ("gpt2-small-res-j:x", "res-jb"),
     ):
         with pytest.raises(InputError, match=message):
-            Workbench(sae=name)
+            Extractor(sae=name)
 
 
 def test_a_million_latents_are_never_dense():

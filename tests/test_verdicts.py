@@ -108,7 +108,7 @@ def ladder(rng, rows, start, **aucs):
     names = ("shifted", "reread", "pruned", "without_cues", "dense", "retrained")
     steps = {name: placements(aucs.get(name, aucs["shifted"])) for name in names}
     before = (stats.difference(y, placements(auc)) for auc in (start, aucs.get("as_few", start)))
-    return causes.Ladder(*before, y, **steps)
+    return causes.Ablations(*before, y, **steps)
 
 
 @pytest.mark.parametrize(("rows", "auc"), [(20, 0.7), (60, 0.8), (200, 0.65), (60, 0.97)])

@@ -16,10 +16,10 @@ from interp_probe.data import benchmark
 from interp_probe.data.dataset import Task
 from interp_probe.data.objects import from_object
 from interp_probe.errors import InputError, InterpProbeError, first_line
-from interp_probe.latents.explainer import Reader
-from interp_probe.latents.interpreters import Voices
+from interp_probe.latents.explainer import Explainer
+from interp_probe.latents.interpreters import Interpreters
 from interp_probe.latents.likeness import embedder
-from interp_probe.model.extractor import Workbench, open_bench
+from interp_probe.model.extractor import Extractor, open_extractor
 from interp_probe.runs.records import Record, lasting_settings, total_cut
 from interp_probe.runs.spreadsheet import write_csv
 from interp_probe.support.progress import track
@@ -54,12 +54,12 @@ def run(settings: AuditSettings, folder: Path) -> Record:
             f"{flag} is for one dataset. Leave it out, or use --task in place of --tasks."
         )
     task = None if settings.tasks else open_task(settings, binary=False)
-    voices = Voices(settings, settings.device)
+    interpreters = Interpreters(settings, settings.device)
     for name in settings.judges:
-        voices.client(name)  # a misspelt judge is refused before any work
-    reader = Reader(_bench(settings), voices, settings, settings.seed)
-    results = _one(task, settings, reader, folder) if task else _many(settings, reader)
-    results |= {"features": reader.bench.to_record(), **voices.to_record()}
+        interpreters.client(name)  # a misspelt judge is refused before any work
+    explainer = Explainer(_extractor(settings), interpreters, settings, settings.seed)
+    results = _one(task, settings, explainer, folder) if task else _many(settings, explainer)
+    results |= {"features": explainer.extractor.to_record(), **interpreters.to_record()}
 
     if failed := [check for check in results["checks"] if check["status"] == "failed"]:
         results["error"] = (
@@ -73,9 +73,9 @@ def run(settings: AuditSettings, folder: Path) -> Record:
     return results
 
 
-def _bench(settings: AuditSettings) -> Workbench:
+def _extractor(settings: AuditSettings) -> Extractor:
     if not settings.quick:
-        return open_bench(settings)
+        return open_extractor(settings)
     unread = {"preset", "sae", "model", "hook", "corpus"}
     if named := sorted(unread & settings.model_fields_set):
         raise InputError(f"--quick has a model of its own. Leave out --quick or --{named[0]}.")
@@ -101,11 +101,11 @@ def check(audit: Audit) -> Record:
         "findings": [asdict(finding) for finding in findings],
         "checks": checks,
         **audit.extras,
-    } | {"cut_texts": audit.reader.bench.cut_record(audit.task.rows.texts)}
+    } | {"cut_texts": audit.explainer.extractor.cut_record(audit.task.rows.texts)}
 
 
-def _one(task: Task, settings: AuditSettings, reader: Reader, folder: Path) -> Record:
-    audit = Audit(task, settings, reader)
+def _one(task: Task, settings: AuditSettings, explainer: Explainer, folder: Path) -> Record:
+    audit = Audit(task, settings, explainer)
     results = check(audit)
     rows = task.rows
     columns = {
@@ -140,24 +140,32 @@ def _write_cleaned(audit: Audit, path: Path) -> int:
     return len(kept)
 
 
-def _many(settings: AuditSettings, reader: Reader) -> Record:
+def _many(settings: AuditSettings, explainer: Explainer) -> Record:
     """One line for each task. Finished tasks are kept, so that a killed run goes on."""
     names = benchmark.find_all(settings.tasks)
-    identity = (lasting_settings(settings), reader.bench.to_record(), version("interp-probe"))
+    identity = (
+        lasting_settings(settings),
+        explainer.extractor.to_record(),
+        version("interp-probe"),
+    )
     table, findings, checks, cuts = [], [], [], []
     with track("Auditing tasks", len(names)) as advance:
         for name in names:
-            failures = reader.voices.ledger.problems.total()
+            failures = explainer.interpreters.ledger.problems.total()
             task = benchmark.load(name)
             results = remember(
-                "audit", (name, identity), partial(check, Audit(task, settings, reader))
+                "audit", (name, identity), partial(check, Audit(task, settings, explainer))
             )
             failed = [
                 c | {"name": f"{c['name']} in {name}"}
                 for c in results["checks"]
                 if c["status"] == "failed"
             ]
-            if failed or settings.dry_run or reader.voices.ledger.problems.total() > failures:
+            if (
+                failed
+                or settings.dry_run
+                or explainer.interpreters.ledger.problems.total() > failures
+            ):
                 forget("audit", (name, identity))
             checks += failed
             cuts.append(results["cut_texts"])

@@ -20,7 +20,7 @@ REVERSED = 0.35
 
 
 @dataclass(frozen=True)
-class Ladder:
+class Ablations:
     """Probes on the shifted rows, as one handicap after another is taken away.
 
     Each is given by its rows' placements, so that every step has a paired interval.
@@ -49,7 +49,7 @@ class Ladder:
         return {"start": self.start.value, **aucs, "as_few": self.as_few.value}
 
 
-def apportion(ladder: Ladder, changes: Changes) -> dict[str, float]:
+def apportion(ladder: Ablations, changes: Changes) -> dict[str, float]:
     """Each cause gets what removing it clearly wins back. With no clear fall, none gets any."""
     shares = dict.fromkeys(CAUSES, 0.0)
     if ladder.fall.low <= 0 or ladder.fall.value < SMALL_FALL:
@@ -86,7 +86,7 @@ def apportion(ladder: Ladder, changes: Changes) -> dict[str, float]:
     return shares
 
 
-def verdict(ladder: Ladder, changes: Changes) -> tuple[str | None, str]:
+def verdict(ladder: Ablations, changes: Changes) -> tuple[str | None, str]:
     """The main cause, if the probe clearly fell, and the finding in words."""
     shares, fall, aucs = apportion(ladder, changes), ladder.fall, ladder.to_record()
     moved = (

@@ -8,7 +8,7 @@ from interp_probe.analyses import methods
 from interp_probe.config import SweepSettings
 from interp_probe.data import benchmark, regimes
 from interp_probe.errors import first_line
-from interp_probe.model.extractor import open_benches
+from interp_probe.model.extractor import open_extractors
 from interp_probe.runs.records import Record
 from interp_probe.support.progress import hidden
 
@@ -27,7 +27,7 @@ def job(settings: SweepSettings) -> str:
 def _open(options: str) -> tuple[SweepSettings, list[methods.Method]]:
     """A worker keeps its model from one cell to the next."""
     settings = SweepSettings.model_validate_json(options.partition(" ")[2])
-    return settings, methods.plan(settings, open_benches(settings), settings.seed)
+    return settings, methods.plan(settings, open_extractors(settings), settings.seed)
 
 
 _task = lru_cache(maxsize=2)(benchmark.load)
@@ -54,7 +54,7 @@ def run(options: str, cell: Cell, after: None = None) -> tuple[Cell, list[Record
                 _task(cell.task), settings.regime, cell.level, settings.protocol, settings.seed
             )
             results = methods.run(planned, split, settings, settings.seed)
-            cut = planned[0].bench.cut_record(split.texts)
+            cut = planned[0].extractor.cut_record(split.texts)
     except Exception as error:  # one cell must not cost the others
         return failed(settings, cell, error)
     # The paper gives ties to SAE probes in these two regimes.

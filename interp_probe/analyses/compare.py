@@ -7,7 +7,7 @@ from interp_probe.analyses.inputs import open_task
 from interp_probe.config import ProbeSettings
 from interp_probe.data.dataset import Split
 from interp_probe.data.splits import split
-from interp_probe.model.extractor import Workbench, open_benches
+from interp_probe.model.extractor import Extractor, open_extractors
 from interp_probe.probes import quiver, search
 from interp_probe.probes.linear import LogisticProbe
 from interp_probe.runs.records import Record
@@ -17,9 +17,9 @@ from interp_probe.support.progress import track
 def run(settings: ProbeSettings, folder: Path) -> Record:
     task = open_task(settings)
     rows = split(task, settings.protocol, settings.seed)
-    benches = open_benches(settings)
-    planned = methods.plan(settings, benches, settings.seed)
-    layers = _layers(settings, benches[0], rows)
+    extractors = open_extractors(settings)
+    planned = methods.plan(settings, extractors, settings.seed)
+    layers = _layers(settings, extractors[0], rows)
     results = methods.run(planned, rows, settings, settings.seed)
     picks = methods.pick(results, rows.train.y, settings.protocol)
 
@@ -32,18 +32,18 @@ def run(settings: ProbeSettings, folder: Path) -> Record:
         drawn["head_to_head"] = picks["best_sae"].test.against(plain).to_record()
     if best := picks.get("with_sae"):
         predict.save(
-            folder, best.fitted.probe, best.method.bench, best.method.reads, settings, task
+            folder, best.fitted.probe, best.method.extractor, best.method.reads, settings, task
         )
 
     notes = task.notes + rows.notes
-    if not benches[0].source:
+    if not extractors[0].source:
         notes.append("No SAE was given for this model, so only the baselines ran.")
     return {
         "task": task.to_record(),
         "split": rows.sizes,
-        "features": benches[0].to_record(),
-        "cut_texts": benches[0].cut_record(rows.texts),
-        "saes": [bench.source.name for bench in benches if bench.source],
+        "features": extractors[0].to_record(),
+        "cut_texts": extractors[0].cut_record(rows.texts),
+        "saes": [extractor.source.name for extractor in extractors if extractor.source],
         "methods": [result.to_record() for result in results],
         "quiver": drawn,
         "layers": layers,
@@ -52,13 +52,13 @@ def run(settings: ProbeSettings, folder: Path) -> Record:
     }
 
 
-def _layers(settings: ProbeSettings, bench: Workbench, rows: Split) -> list[Record]:
+def _layers(settings: ProbeSettings, extractor: Extractor, rows: Split) -> list[Record]:
     """The logistic probe after each block that was asked for."""
     if not settings.layers:
         return []
-    numbers = range(bench.checkpoint.depth) if "all" in settings.layers else settings.layers
+    numbers = range(extractor.checkpoint.depth) if "all" in settings.layers else settings.layers
     hooks = [f"blocks.{number}.hook_resid_post" for number in numbers]
-    arrays = bench.layers(rows.train.texts + rows.test.texts, hooks, settings.pool)
+    arrays = extractor.layers(rows.train.texts + rows.test.texts, hooks, settings.pool)
     table, n = [], len(rows.train)
     with track("Probing each layer", len(hooks)) as advance:
         for number, X in zip(numbers, arrays, strict=True):

@@ -48,12 +48,16 @@ class Trial:
         }
 
     def dense(self) -> Scores:
-        bench, train, pool = self.pruning.bench, self.pruning.train, self.pruning.settings.pool
+        extractor, train, pool = (
+            self.pruning.extractor,
+            self.pruning.train,
+            self.pruning.settings.pool,
+        )
         fitted = search.fit(
-            LogisticProbe(), bench.dense(train.texts, pool), train.y, *self._options
+            LogisticProbe(), extractor.dense(train.texts, pool), train.y, *self._options
         )
         return {
-            name: fitted.test(bench.dense(p.texts, pool), p.y) for name, p in self.parts.items()
+            name: fitted.test(extractor.dense(p.texts, pool), p.y) for name, p in self.parts.items()
         }
 
     def cue_deleted(self, cues: Sequence[Cue]) -> Scores:

@@ -28,12 +28,16 @@ CARRIES_OVER = 0.5
 
 
 def run(settings: DiagnoseSettings, folder: Path) -> Record:
-    task, split, reader, pruning = prune.prepare(settings, least_shifted=LEAST_SHIFTED_ROWS)
-    bench, client, own = reader.bench, reader.voices.main_client, pruning.own_translations
+    task, split, explainer, pruning = prune.prepare(settings, least_shifted=LEAST_SHIFTED_ROWS)
+    extractor, client, own = (
+        explainer.extractor,
+        explainer.interpreters.main_client,
+        pruning.own_translations,
+    )
     ranked = pruning.ranked
     trial = Trial(pruning, split)
     latents: list[Record] = [
-        {**pruning.readings[i].to_record(), **pruning.judgements[i].to_record()}
+        {**pruning.explanations[i].to_record(), **pruning.judgements[i].to_record()}
         | aucs(trial.single(i))
         | {"by_language": {}, "in_sentence": {}, "stability": None}
         for i in ranked
@@ -49,7 +53,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
         found, source = languages.wordings(phrase, task.name, split.train.texts, own, client)
         if len(found) > 1:
             for row, values in zip(
-                latents, languages.activations(bench, ranked, found), strict=True
+                latents, languages.activations(extractor, ranked, found), strict=True
             ):
                 row |= values
             translated = {"source": source, "wordings": {k: asdict(w) for k, w in found.items()}}
@@ -61,7 +65,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
     if across and not settings.language:
         pairs = pairs or stability.make_pairs(split.train.texts, DEFAULT_LANGUAGE, own, client)
     if pairs:
-        for row, score in zip(latents, stability.stability(bench, pairs, ranked), strict=True):
+        for row, score in zip(latents, stability.stability(extractor, pairs, ranked), strict=True):
             row["stability"] = score
 
     if split.shifted:
@@ -72,8 +76,8 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
     return {
         "task": task.to_record(),
         "split": split.sizes,
-        "features": bench.to_record(),
-        "cut_texts": bench.cut_record(split.texts),
+        "features": extractor.to_record(),
+        "cut_texts": extractor.cut_record(split.texts),
         **finding,
         "phrase": phrase,
         "translations": translated,
@@ -82,33 +86,33 @@ def run(settings: DiagnoseSettings, folder: Path) -> Record:
         "latents": latents,
         "cues": [str(cue) for cue in pruning.cues],
         "notes": notes,
-        **reader.voices.to_record(latents),
+        **explainer.interpreters.to_record(latents),
     }
 
 
 def _phrase(pruning: Pruning) -> str | None:
     """The best latent's trigger, among those that are words of the task's own texts."""
-    rules = (pruning.readings[i].rule for i in pruning.ranked)
+    rules = (pruning.explanations[i].rule for i in pruning.ranked)
     words = (p.value for rule in rules for p in rule.patterns if p.kind == "word")
     own = (w for w in words if any(map(Cue("phrase", w).found, pruning.train.texts)))
     return next((word for word in own if word[0].isalpha()), None)
 
 
 def _apportion(pruning: Pruning, trial: Trial, shifted: Part, changes: Changes) -> Record:
-    bench, train, seed = pruning.bench, pruning.train, pruning.settings.seed
+    extractor, train, seed = pruning.extractor, pruning.train, pruning.settings.seed
     probe = SparseProbe(len(pruning.top), latents=pruning.top)
     reread = search.fit(
-        probe, bench.latents(train.texts, "max"), train.y, "strict", seed, train.groups
+        probe, extractor.latents(train.texts, "max"), train.y, "strict", seed, train.groups
     )
     unpruned = trial.sparse(pruning.top)
     as_few = train.take(_like(train.y, shifted.y))
     without_cues, broken = _without_broken_cues(pruning, trial, shifted)
-    ladder = causes.Ladder(
+    ladder = causes.Ablations(
         start=stats.difference(unpruned["id"].y, unpruned["id"].placements),
         as_few=stats.difference(as_few.y, _retrained(pruning, as_few)),
         y=shifted.y,
         shifted=unpruned["ood"].placements,
-        reread=reread.test(bench.latents(shifted.texts, "max"), shifted.y).placements,
+        reread=reread.test(extractor.latents(shifted.texts, "max"), shifted.y).placements,
         pruned=trial.sparse(pruning.kept)["ood"].placements,
         without_cues=without_cues,
         dense=trial.dense()["ood"].placements,
@@ -142,14 +146,14 @@ def cross_fit(rows: Part, seed: int, score: Callable[[Part, np.ndarray], np.ndar
 
 def _retrained(pruning: Pruning, rows: Part) -> np.ndarray:
     """Whether the model holds the concept at all: a dense probe that learns from these rows."""
-    bench, settings = pruning.bench, pruning.settings
+    extractor, settings = pruning.extractor, pruning.settings
 
     def score(others: Part, held: np.ndarray) -> np.ndarray:
         some = others.take(_like(others.y, np.repeat([0, 1], RETRAINING_ROWS)))
         fits = {
             pool: search.fit(
                 LogisticProbe(),
-                bench.dense(some.texts, pool),
+                extractor.dense(some.texts, pool),
                 some.y,
                 "strict",
                 settings.seed,
@@ -158,7 +162,7 @@ def _retrained(pruning: Pruning, rows: Part) -> np.ndarray:
             for pool in dict.fromkeys([settings.pool, "mean"])
         }
         pool = max(fits, key=lambda pool: fits[pool].val_auc or 0)
-        return fits[pool].probe.decision_function(bench.dense(rows.take(held).texts, pool))
+        return fits[pool].probe.decision_function(extractor.dense(rows.take(held).texts, pool))
 
     return cross_fit(rows, settings.seed, score)
 

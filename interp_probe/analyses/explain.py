@@ -11,9 +11,9 @@ from interp_probe.data.dataset import Part
 from interp_probe.data.splits import split
 from interp_probe.errors import InputError
 from interp_probe.latents.evidence import Evidence
-from interp_probe.latents.explainer import Reader
-from interp_probe.latents.interpreters import Voices
-from interp_probe.model.extractor import open_bench
+from interp_probe.latents.explainer import Explainer
+from interp_probe.latents.interpreters import Interpreters
+from interp_probe.model.extractor import open_extractor
 from interp_probe.model.trace import Trace
 from interp_probe.probes import search
 from interp_probe.probes.linear import LogisticProbe, columns, rank_latents
@@ -30,35 +30,35 @@ def run(settings: ExplainSettings, folder: Path) -> Record:
         raise InputError("Give --task or --data; or, for latents on their own, --latent N.")
     task = open_task(settings) if has_task else None
     train = split(task, settings.protocol, settings.seed).train if task else None
-    voices = Voices(settings, settings.device)
-    bench = open_bench(settings)
-    reader = Reader(bench, voices, settings, settings.seed)
-    texts, own = reader.texts(train.texts if train else [], task.name if task else None)
+    interpreters = Interpreters(settings, settings.device)
+    extractor = open_extractor(settings)
+    explainer = Explainer(extractor, interpreters, settings, settings.seed)
+    texts, own = explainer.texts(train.texts if train else [], task.name if task else None)
 
     ids, evidence, classes = list(settings.latent), [], []
-    if bench.source or ids or not settings.dense:
-        bench.check_latents(ids)
-        bench.prepare_traces(texts)
+    if extractor.source or ids or not settings.dense:
+        extractor.check_latents(ids)
+        extractor.prepare_traces(texts)
         if train:
-            X = bench.latents(train.texts, settings.pool)
+            X = extractor.latents(train.texts, settings.pool)
             ids = ids or rank_latents(X, train.y)[: settings.k].tolist()
             classes = [by_class(values, train.y) for values in columns(X, ids).T]
-        evidence = reader.evidence(ids, texts, own)
+        evidence = explainer.evidence(ids, texts, own)
     if train and settings.dense:
-        evidence.append(_direction(reader, settings, train, texts, own))
+        evidence.append(_direction(explainer, settings, train, texts, own))
 
-    cards = [reading.to_record() for reading in reader.read(evidence)]
+    cards = [explanation.to_record() for explanation in explainer.read(evidence)]
     for card, own_classes in zip(cards, classes, strict=False):  # the dense card, last, has none
         card |= own_classes
     dense = cards.pop() | {"tokens": _ranked_tokens(evidence[-1].trace)} if settings.dense else None
     return {
         "task": task and task.to_record(),
-        "features": bench.to_record(),
-        "cut_texts": bench.cut_record(train.texts if train else texts),
+        "features": extractor.to_record(),
+        "cut_texts": extractor.cut_record(train.texts if train else texts),
         "latents": cards,
         "dense": dense,
         "notes": task.notes if task else [],
-        **voices.to_record([*cards, *filter(None, [dense])]),
+        **interpreters.to_record([*cards, *filter(None, [dense])]),
     }
 
 
@@ -75,13 +75,13 @@ def by_class(values: np.ndarray, y: np.ndarray) -> Record:
 
 
 def _direction(
-    reader: Reader, settings: ExplainSettings, train: Part, texts: list[str], own: int
+    explainer: Explainer, settings: ExplainSettings, train: Part, texts: list[str], own: int
 ) -> Evidence:
-    X = reader.bench.dense(train.texts, settings.pool)
+    X = explainer.extractor.dense(train.texts, settings.pool)
     probe = search.fit(
         LogisticProbe(), X, train.y, settings.protocol, settings.seed, train.groups
     ).probe
-    evidence, reader.direction = reader.along(probe.coef_, texts, own)
+    evidence, explainer.direction = explainer.along(probe.coef_, texts, own)
     return evidence
 
 

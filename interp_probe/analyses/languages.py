@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from interp_probe.data import benchmark
 from interp_probe.latents import translate
 from interp_probe.llm.client import Client
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.runs.records import Record
 from interp_probe.shortcuts.cues import Cue
 
@@ -68,12 +68,12 @@ def wordings(
 
 
 def activations(
-    bench: Workbench, latents: Sequence[int], found: dict[str, Wording]
+    extractor: Extractor, latents: Sequence[int], found: dict[str, Wording]
 ) -> list[Record]:
     """Each latent's peak on the phrase by language: alone, as in the paper, and in a sentence."""
     texts = [w.sentence for w in found.values()] + [w.phrase for w in found.values()]
     table = []
-    for trace in bench.traces(texts, latents):
+    for trace in extractor.traces(texts, latents):
         in_sentence, alone = {}, {}
         for row, (language, wording) in enumerate(found.items()):
             offsets, values = trace.tokens(row)

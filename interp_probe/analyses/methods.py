@@ -9,7 +9,7 @@ import numpy as np
 from interp_probe.config import MethodSettings
 from interp_probe.data.dataset import Split
 from interp_probe.errors import InputError
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.probes import quiver, search
 from interp_probe.probes.base import Probe
 from interp_probe.probes.linear import LogisticProbe, PCAProbe, SparseProbe
@@ -27,8 +27,8 @@ from interp_probe.support.progress import track
 class Method:
     name: str
     probe: Probe
-    bench: Workbench
-    reads: str  # a kind of `Workbench.features`
+    extractor: Extractor
+    reads: str  # a kind of `Extractor.features`
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Result:
     shifted: search.Tested | None
 
     @property
-    def arrow(self) -> quiver.Arrow:
+    def contender(self) -> quiver.Contender:
         probe = self.method.probe
-        sae = (self.method.bench.width, probe.k) if isinstance(probe, SparseProbe) else None
-        return quiver.Arrow(self.method.name, self.fitted.val_auc, sae, self.fitted.placements)
+        sae = (self.method.extractor.width, probe.k) if isinstance(probe, SparseProbe) else None
+        return quiver.Contender(self.method.name, self.fitted.val_auc, sae, self.fitted.placements)
 
     def to_record(self) -> Record:
         return {
@@ -56,7 +56,7 @@ class Result:
         }
 
 
-def plan(settings: MethodSettings, benches: Sequence[Workbench], seed: int) -> list[Method]:
+def plan(settings: MethodSettings, extractors: Sequence[Extractor], seed: int) -> list[Method]:
     # The paper speaks of ten draws for the MLP, but its results come from one.
     draws = 1 if settings.protocol == "paper" else 10
     baselines: dict[str, tuple[Probe, str]] = {
@@ -72,29 +72,29 @@ def plan(settings: MethodSettings, benches: Sequence[Workbench], seed: int) -> l
     methods = []
     for name in settings.methods:
         if name != "sae":
-            methods.append(Method(name, baselines[name][0], benches[0], baselines[name][1]))
-        elif benches[0].source:
-            methods += _sae_methods(settings, benches)
+            methods.append(Method(name, baselines[name][0], extractors[0], baselines[name][1]))
+        elif extractors[0].source:
+            methods += _sae_methods(settings, extractors)
         elif "methods" in settings.model_fields_set:
             raise InputError(f"--methods sae needs an SAE for {settings.model}. Give --sae.")
     return methods
 
 
-def _sae_methods(settings: MethodSettings, benches: Sequence[Workbench]) -> Iterator[Method]:
+def _sae_methods(settings: MethodSettings, extractors: Sequence[Extractor]) -> Iterator[Method]:
     options = {"normalise": settings.ranking == "normalised", "binarise": settings.binarise}
-    for number, bench in enumerate(benches, 1):
+    for number, extractor in enumerate(extractors, 1):
         for k in settings.k:
             name = f"sae{number if number > 1 else ''}_k{k}"
-            yield Method(name, SparseProbe(k, **options), bench, "latents")  # type: ignore[arg-type]
+            yield Method(name, SparseProbe(k, **options), extractor, "latents")  # type: ignore[arg-type]
 
 
 def extract(
     methods: Sequence[Method], texts: list[str], pool: str
-) -> dict[tuple[Workbench, str], Any]:
+) -> dict[tuple[Extractor, str], Any]:
     """Each kind of feature once. Dense rows go last: the others leave them cached."""
-    wanted = dict.fromkeys((method.bench, method.reads) for method in methods)
+    wanted = dict.fromkeys((method.extractor, method.reads) for method in methods)
     order = sorted(wanted, key=lambda pair: pair[1] == "dense")
-    return {(bench, kind): bench.features(kind, texts, pool) for bench, kind in order}
+    return {(extractor, kind): extractor.features(kind, texts, pool) for extractor, kind in order}
 
 
 def run(
@@ -104,7 +104,7 @@ def run(
     train_end, test_end = np.cumsum([len(split.train), len(split.test)])
 
     def fit_and_test(method: Method) -> Result:
-        X = features[method.bench, method.reads]
+        X = features[method.extractor, method.reads]
         fitted = search.fit(
             method.probe, X[:train_end], split.train.y, settings.protocol, seed, split.train.groups
         )
@@ -122,8 +122,11 @@ def pick(
 ) -> dict[str, Result]:
     """The quiver's choices, and the best SAE probe, each where there is a method to choose."""
     by_name = {result.method.name: result for result in results if result.method.name != "tfidf"}
-    arrows = [result.arrow for result in by_name.values()]
-    quivers = {"without_sae": [arrow for arrow in arrows if not arrow.sae], "with_sae": arrows}
+    contenders = [result.contender for result in by_name.values()]
+    quivers = {
+        "without_sae": [contender for contender in contenders if not contender.sae],
+        "with_sae": contenders,
+    }
     picks = {
         name: quiver.first_best(some, ties)
         if protocol == "paper"
@@ -131,6 +134,6 @@ def pick(
         for name, some in quivers.items()
         if some
     }
-    if saes := [arrow for arrow in arrows if arrow.sae]:
+    if saes := [contender for contender in contenders if contender.sae]:
         picks["best_sae"] = quiver.first_best(saes)
-    return {name: by_name[arrow.name] for name, arrow in picks.items()}
+    return {name: by_name[contender.name] for name, contender in picks.items()}

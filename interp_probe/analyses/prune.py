@@ -10,9 +10,9 @@ from interp_probe.analyses.pruning import Brief, Pruning, Suspect
 from interp_probe.config import PruneSettings
 from interp_probe.data.dataset import Split, Task
 from interp_probe.data.splits import need_both_classes, pruning_split
-from interp_probe.latents.explainer import Reader
-from interp_probe.latents.interpreters import Voices
-from interp_probe.model.extractor import open_bench
+from interp_probe.latents.explainer import Explainer
+from interp_probe.latents.interpreters import Interpreters
+from interp_probe.model.extractor import open_extractor
 from interp_probe.probes.linear import column
 from interp_probe.runs.records import Record
 from interp_probe.shortcuts import mining
@@ -22,21 +22,23 @@ MOST_EDIT_TESTS = 4  # of suspect latents' triggers
 FULL_CURVE = 16  # past this, the curve goes in steps
 
 
-def prepare(settings: PruneSettings, least_shifted: int = 1) -> tuple[Task, Split, Reader, Pruning]:
+def prepare(
+    settings: PruneSettings, least_shifted: int = 1
+) -> tuple[Task, Split, Explainer, Pruning]:
     task = open_task(settings)
     split = pruning_split(task, settings.protocol, settings.seed)
     if split.shifted:
         need_both_classes(task, split.shifted, least_shifted, "--shifted, without its copies,")
-    voices = Voices(settings, settings.device)
-    reader = Reader(open_bench(settings), voices, settings, settings.seed)
+    interpreters = Interpreters(settings, settings.device)
+    explainer = Explainer(open_extractor(settings), interpreters, settings, settings.seed)
     brief = Brief(
         task.name, task.description, task.shift, split.shifted.texts if split.shifted else []
     )
-    return task, split, reader, Pruning(settings, reader, split.train, brief)
+    return task, split, explainer, Pruning(settings, explainer, split.train, brief)
 
 
 def run(settings: PruneSettings, folder: Path) -> Record:
-    task, split, reader, pruning = prepare(settings)
+    task, split, explainer, pruning = prepare(settings)
     trial = Trial(pruning, split)
     cues = [
         _cue(suspect) | edit_test(pruning, suspect.mined.cue)
@@ -47,13 +49,13 @@ def run(settings: PruneSettings, folder: Path) -> Record:
     latents, controls, curve = _latents(pruning, trial), trial.controls(), _curve(pruning, trial)
     if not settings.dry_run:
         predict.save(
-            folder, pruning.fit(pruning.kept).probe, reader.bench, "latents", settings, task
+            folder, pruning.fit(pruning.kept).probe, explainer.extractor, "latents", settings, task
         )
     return {
         "task": task.to_record(),
         "split": split.sizes,
-        "features": reader.bench.to_record(),
-        "cut_texts": reader.bench.cut_record(split.texts),
+        "features": explainer.extractor.to_record(),
+        "cut_texts": explainer.extractor.cut_record(split.texts),
         "ranker": pruning.ranker.name,
         "latents": latents,
         "cues": cues,
@@ -67,7 +69,7 @@ def run(settings: PruneSettings, folder: Path) -> Record:
         "controls": controls,
         "stability": pruning.pairs and pruning.pairs.to_record(),
         "notes": task.notes + split.notes,
-        **reader.voices.to_record(latents),
+        **explainer.interpreters.to_record(latents),
     }
 
 
@@ -83,13 +85,13 @@ def _latents(pruning: Pruning, trial: Trial) -> list[Record]:
     suspects = [
         i
         for i in pruning.top
-        if pruning.judgements[i].spurious and pruning.readings[i].rule.trigger
+        if pruning.judgements[i].spurious and pruning.explanations[i].rule.trigger
     ]
     table = []
     added = [i for i in pruning.kept if i not in pruning.top]
     for rank, latent in enumerate(pruning.ranked + added, 1):
-        reading = pruning.readings[latent]
-        row = {"rank": rank, **reading.to_record(), **pruning.judgements[latent].to_record()}
+        explanation = pruning.explanations[latent]
+        row = {"rank": rank, **explanation.to_record(), **pruning.judgements[latent].to_record()}
         row |= aucs(trial.single(latent)) | by_class(column(pruning.X, latent), pruning.train.y)
         row |= {
             "added": latent in added,
@@ -98,7 +100,7 @@ def _latents(pruning: Pruning, trial: Trial) -> list[Record]:
             "shifted_firing": pruning.shifted_firing.get(latent),
         }
         if latent in suspects[:MOST_EDIT_TESTS]:
-            cue = mining.locate(reading.rule.trigger or "", pruning.train.texts)
+            cue = mining.locate(explanation.rule.trigger or "", pruning.train.texts)
             row["edit_test"] = {"cue": str(cue), **edit_test(pruning, cue, latent)}
         table.append(row)
     return table

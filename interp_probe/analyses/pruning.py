@@ -15,16 +15,16 @@ from interp_probe.config import PruneSettings
 from interp_probe.data.dataset import Part
 from interp_probe.errors import InputError
 from interp_probe.latents import stability, translate
-from interp_probe.latents.explainer import Reader, Reading
+from interp_probe.latents.explainer import Explainer, Explanation
 from interp_probe.latents.file_ranker import FileRanker
 from interp_probe.latents.interpreter import Judgement, Ranker
-from interp_probe.latents.interpreters import Voices
+from interp_probe.latents.interpreters import Interpreters
 from interp_probe.latents.llm_interpreter import LLMInterpreter
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.probes.linear import column, columns, rank_latents
 from interp_probe.shortcuts import edits, mining
 from interp_probe.shortcuts.cues import CASES, Cue, without
-from interp_probe.shortcuts.mining import Mined
+from interp_probe.shortcuts.mining import CueRates
 from interp_probe.shortcuts.verdicts import judge_cues
 from interp_probe.support import stats
 
@@ -47,45 +47,45 @@ class Brief:
 
 @dataclass(frozen=True)
 class Suspect:
-    mined: Mined
+    mined: CueRates
     judgement: Judgement
 
 
-def open_ranker(settings: PruneSettings, voices: Voices) -> Ranker:
+def open_ranker(settings: PruneSettings, interpreters: Interpreters) -> Ranker:
     if settings.ranker is None:
-        return voices.main
+        return interpreters.main
     if Path(settings.ranker).expanduser().is_file():
         return FileRanker(Path(settings.ranker).expanduser())
     if not settings.ranker.startswith(("local", "anthropic/", "openai/", "exchange/")):
         raise InputError(
             f"There is no file {settings.ranker}. --ranker takes one, an LLM or `local`."
         )
-    return voices.named(settings.ranker)
+    return interpreters.named(settings.ranker)
 
 
 class Pruning:
     """Gathers the evidence on the top latents, and settles on those to keep."""
 
-    def __init__(self, settings: PruneSettings, reader: Reader, train: Part, brief: Brief):
+    def __init__(self, settings: PruneSettings, explainer: Explainer, train: Part, brief: Brief):
         self.settings = settings
-        self.reader = reader
-        self.bench: Workbench = reader.bench
+        self.explainer = explainer
+        self.extractor: Extractor = explainer.extractor
         self.train = train
         self.brief = brief
-        self.ranker = open_ranker(settings, reader.voices)
+        self.ranker = open_ranker(settings, explainer.interpreters)
         self._check_options(brief)
         named = [self._named(text) for text in settings.ignore]
         self.own_translations = translate.read_translations(settings.translations)
 
-        self.texts, self.own = reader.texts(train.texts, brief.name)
-        self.bench.prepare_traces(self.texts)
+        self.texts, self.own = explainer.texts(train.texts, brief.name)
+        self.extractor.prepare_traces(self.texts)
         options = (settings.protocol, settings.seed, settings.keep)
         self.refits = Refits(self.latents(train.texts), train, *options)
         self.X, self.ranking, self.fit = self.refits.X, self.refits.ranking, self.refits.fit
         self.top = self.ranking[: settings.k]
         if not self.top:
             raise InputError("No latent fires on the training texts. Check the text column.")
-        self.readings: dict[int, Reading] = {}
+        self.explanations: dict[int, Explanation] = {}
         self.judgements: dict[int, Judgement] = {}
         self.suspects = self._judge_top(named)
         self.cues = [suspect.mined.cue for suspect in self.suspects if suspect.judgement.spurious]
@@ -93,18 +93,18 @@ class Pruning:
         self.ranked = sorted(self.top, key=lambda i: -self.judgements[i].relevance)
         self.kept = self._refill(order)
 
-        client = reader.voices.main_client
+        client = explainer.interpreters.main_client
         self.pairs = stability.make_pairs(
             train.texts, settings.language, self.own_translations, client
         )
-        judged = list(self.readings)
-        scores = stability.stability(self.bench, self.pairs, judged) if self.pairs else []
+        judged = list(self.explanations)
+        scores = stability.stability(self.extractor, self.pairs, judged) if self.pairs else []
         self.stability = dict(zip(judged, scores, strict=False))
         self.shifted_firing = self._firing(brief.shifted_texts) if brief.shifted_texts else {}
         self._drop_doubtful()
 
     def latents(self, texts: Sequence[str]) -> Any:
-        return self.bench.latents(texts, self.settings.pool)
+        return self.extractor.latents(texts, self.settings.pool)
 
     def _check_options(self, brief: Brief) -> None:
         keep, drop = self.settings.keep, self.settings.drop
@@ -112,7 +112,7 @@ class Pruning:
             raise InputError('An LLM cannot rank without knowing the task. Add --description "…".')
         if both := set(keep) & set(drop):
             raise InputError(f"Latent {min(both)} is in both --keep and --drop. Choose one.")
-        self.bench.check_latents([*keep, *drop])
+        self.extractor.check_latents([*keep, *drop])
 
     def _named(self, text: str) -> Suspect:
         texts = self.train.texts
@@ -131,7 +131,7 @@ class Pruning:
         cues = [suspect.mined.cue for suspect in named]
         rest = replace(self.train, texts=[without(text, cues) for text in self.train.texts])
         found = mining.mine(rest.texts, rest.y, SHORTCUT_GAP)
-        local = self.reader.voices.local
+        local = self.explainer.interpreters.local
         opinions = self._judge(self.top, self.ranker, [] if self.ranker is local else found)
         verdicts = (
             judge_cues(found, rest, self.brief.description, local.encoder, opinions)
@@ -141,13 +141,13 @@ class Pruning:
         return [*named, *map(Suspect, found, verdicts)]
 
     def _judge(
-        self, latents: list[int], ranker: Ranker, cues: Sequence[Mined] = ()
+        self, latents: list[int], ranker: Ranker, cues: Sequence[CueRates] = ()
     ) -> list[Judgement]:
         """Read and judge the latents. Return the judgements of the cues."""
-        readings = self.reader.read(self.reader.evidence(latents, self.texts, self.own))
-        self.readings |= dict(zip(latents, readings, strict=True))
+        explanations = self.explainer.read(self.explainer.evidence(latents, self.texts, self.own))
+        self.explanations |= dict(zip(latents, explanations, strict=True))
         signals = [
-            self.readings[i].signal(stats.auc(self.train.y, column(self.X, i))) for i in latents
+            self.explanations[i].signal(stats.auc(self.train.y, column(self.X, i))) for i in latents
         ]
         signals += [mined.signal(number) for number, mined in enumerate(cues, 1)]
         (judgements,) = ranker.judge([(signals, self.brief.description, self.brief.shift)])
@@ -155,8 +155,8 @@ class Pruning:
         return judgements[len(latents) :]
 
     def _firing(self, texts: Sequence[str]) -> dict[int, float]:
-        shares = (columns(self.latents(texts), list(self.readings)) != 0).mean(axis=0)
-        return dict(zip(self.readings, shares.tolist(), strict=True))
+        shares = (columns(self.latents(texts), list(self.explanations)) != 0).mean(axis=0)
+        return dict(zip(self.explanations, shares.tolist(), strict=True))
 
     def _bar(self) -> tuple[list[int], dict[int, str]]:
         """The latents that might be added, best first; and why each barred one must go."""
@@ -186,11 +186,13 @@ class Pruning:
     def _refill(self, order: list[int]) -> list[int]:
         """What is left, filled up with latents from further down that pass judgement."""
         by_hand = isinstance(self.ranker, FileRanker)  # it has ranked the top ones, and no others
-        if unread := [i for i in self.settings.keep if i not in self.readings]:
-            self._judge(unread, self.reader.voices.local if by_hand else self.ranker)
+        if unread := [i for i in self.settings.keep if i not in self.explanations]:
+            self._judge(unread, self.explainer.interpreters.local if by_hand else self.ranker)
         kept = [i for i in self.ranked if i not in self.dropped] + unread
         for _ in range(0 if by_hand else REFILL_ROUNDS):
-            new = [i for i in order if i not in self.readings][: max(len(self.top) - len(kept), 0)]
+            new = [i for i in order if i not in self.explanations][
+                : max(len(self.top) - len(kept), 0)
+            ]
             if not new:
                 break
             self._judge(new, self.ranker)
@@ -205,7 +207,7 @@ class Pruning:
 
     def _passes(self, latent: int) -> bool:
         """A latent that only marks formatting is not brought in, unless it is vouched for."""
-        judgement, rule = self.judgements[latent], self.readings[latent].rule
+        judgement, rule = self.judgements[latent], self.explanations[latent].rule
         return not judgement.spurious and (judgement.known or rule.formatting_share <= 0.5)
 
     def _drop_doubtful(self) -> None:

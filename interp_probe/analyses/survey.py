@@ -9,10 +9,10 @@ from interp_probe.config import SurveySettings
 from interp_probe.data import benchmark
 from interp_probe.data.dataset import Split
 from interp_probe.data.splits import split
-from interp_probe.latents.explainer import Reader, Reading
+from interp_probe.latents.explainer import Explainer, Explanation
 from interp_probe.latents.interpreter import Judgement
-from interp_probe.latents.interpreters import Voices
-from interp_probe.model.extractor import Workbench, open_bench
+from interp_probe.latents.interpreters import Interpreters
+from interp_probe.model.extractor import Extractor, open_extractor
 from interp_probe.probes import search
 from interp_probe.probes.linear import column, columns, rank_latents
 from interp_probe.runs.records import Record
@@ -22,46 +22,46 @@ from interp_probe.support.progress import track
 
 def run(settings: SurveySettings, folder: Path) -> Record:
     tasks = [benchmark.load(name) for name in benchmark.find_all(settings.tasks)]
-    voices = Voices(settings, settings.device)
-    bench = open_bench(settings)
-    reader = Reader(bench, voices, settings, settings.seed)
+    interpreters = Interpreters(settings, settings.device)
+    extractor = open_extractor(settings)
+    explainer = Explainer(extractor, interpreters, settings, settings.seed)
     winners, evidence, read = [], [], []
     with track("Finding each task's best latent", len(tasks)) as advance:
         for task in tasks:
             rows = split(task, settings.protocol, settings.seed)
-            texts, own = reader.texts(rows.train.texts, task.name)
-            bench.prepare_traces(texts)
-            winners.append(_best_latent(bench, rows, settings))
-            evidence += reader.evidence([winners[-1]["id"]], texts, own)
+            texts, own = explainer.texts(rows.train.texts, task.name)
+            extractor.prepare_traces(texts)
+            winners.append(_best_latent(extractor, rows, settings))
+            evidence += explainer.evidence([winners[-1]["id"]], texts, own)
             read += rows.train.texts + rows.test.texts
             advance(1)
-    readings = reader.read(evidence)
+    explanations = explainer.read(evidence)
     cases = [
-        ([reading.signal(winner["train_auc"])], task.description, None)
-        for task, winner, reading in zip(tasks, winners, readings, strict=True)
+        ([explanation.signal(winner["train_auc"])], task.description, None)
+        for task, winner, explanation in zip(tasks, winners, explanations, strict=True)
     ]
     table = []
-    for task, winner, reading, (judgement,) in zip(
-        tasks, winners, readings, voices.main.judge(cases), strict=True
+    for task, winner, explanation, (judgement,) in zip(
+        tasks, winners, explanations, interpreters.main.judge(cases), strict=True
     ):
-        verdict = {"verdict": _verdict(reading, judgement), "reason": judgement.reason}
-        table.append({"task": task.name, **reading.to_record(), **winner, **verdict})
+        verdict = {"verdict": _verdict(explanation, judgement), "reason": judgement.reason}
+        table.append({"task": task.name, **explanation.to_record(), **winner, **verdict})
     return {
-        "features": bench.to_record(),
-        "cut_texts": bench.cut_record(read),
+        "features": extractor.to_record(),
+        "cut_texts": extractor.cut_record(read),
         "latents": table,
         "mean_test_auc": float(np.mean([row["test_auc"] for row in table])),
-        **voices.to_record(table),
+        **interpreters.to_record(table),
     }
 
 
-def _best_latent(bench: Workbench, rows: Split, settings: SurveySettings) -> Record:
-    X, y = bench.latents(rows.train.texts, settings.pool), rows.train.y
+def _best_latent(extractor: Extractor, rows: Split, settings: SurveySettings) -> Record:
+    X, y = extractor.latents(rows.train.texts, settings.pool), rows.train.y
     folds = search.make_folds(y, settings.protocol, settings.seed, rows.train.groups)
     choose = papers_choice if settings.protocol == "paper" else nested_choice
     latent, val_auc = choose(X, y, settings.k, folds)
     train_auc = stats.auc(y, column(X, latent))
-    test = column(bench.latents(rows.test.texts, settings.pool), latent)
+    test = column(extractor.latents(rows.test.texts, settings.pool), latent)
     return {
         "id": latent,
         "train_auc": train_auc,
@@ -94,5 +94,5 @@ def _held_out(values: np.ndarray, y: np.ndarray, fold: search.Fold) -> float:
     return stats.auc(y[held], np.sign(stats.auc(y[rows], values[rows]) - 0.5) * values[held])
 
 
-def _verdict(reading: Reading, judgement: Judgement) -> str:
-    return "predictive but misdescribed" if reading.unreliable else judgement.verdict
+def _verdict(explanation: Explanation, judgement: Judgement) -> str:
+    return "predictive but misdescribed" if explanation.unreliable else judgement.verdict

@@ -15,7 +15,7 @@ from interp_probe.analyses.cells import Cell
 from interp_probe.config import SweepSettings
 from interp_probe.data import benchmark, regimes
 from interp_probe.errors import InputError
-from interp_probe.model.extractor import open_benches
+from interp_probe.model.extractor import open_extractors
 from interp_probe.runs.records import Record, lasting_settings, total_cut
 from interp_probe.runs.spreadsheet import write_records
 from interp_probe.support.progress import track
@@ -39,13 +39,15 @@ def run(settings: SweepSettings, folder: Path) -> Record:
         raise InputError(
             "None of these tasks has a shifted set. `interp-probe tasks` shows which do."
         )
-    benches = open_benches(settings)
-    planned = methods.plan(settings, benches, settings.seed)  # bad options fail here, not in cells
+    extractors = open_extractors(settings)
+    planned = methods.plan(
+        settings, extractors, settings.seed
+    )  # bad options fail here, not in cells
     # Workers may run elsewhere, so folders go to them by their full paths.
-    saes = [bench.source.name for bench in benches if bench.source]
-    model = settings.model and benches[0].checkpoint.name
+    saes = [extractor.source.name for extractor in extractors if extractor.source]
+    model = settings.model and extractors[0].checkpoint.name
     settings = settings.model_copy(update={"sae": saes, "preset": None, "model": model})
-    identity = [(b.checkpoint.stamp, b.hook, b.source and repr(b.source.facts)) for b in benches]
+    identity = [(b.checkpoint.stamp, b.hook, b.source and repr(b.source.facts)) for b in extractors]
     store = (
         cache_dir()
         / "cells"

@@ -12,9 +12,9 @@ from interp_probe.checks.noise import NoiseModel
 from interp_probe.config import AuditSettings
 from interp_probe.data.copies import near_groups
 from interp_probe.data.dataset import Task
-from interp_probe.latents.explainer import Reader
+from interp_probe.latents.explainer import Explainer
 from interp_probe.shortcuts.cues import Cue
-from interp_probe.shortcuts.mining import Mined
+from interp_probe.shortcuts.mining import CueRates
 
 Severity = Literal["high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
@@ -41,17 +41,17 @@ class Artefact:
     """A severe shortcut that is no part of the task."""
 
     target: int  # the class that it was found for
-    mined: Mined
+    mined: CueRates
     present: np.ndarray  # in each distinct text
 
 
 class Audit:
     """The data as given, and as distinct texts, since repeats would inflate the later checks."""
 
-    def __init__(self, task: Task, settings: AuditSettings, reader: Reader):
+    def __init__(self, task: Task, settings: AuditSettings, explainer: Explainer):
         self.task = task
         self.settings = settings
-        self.reader = reader
+        self.explainer = explainer
         self.classes = task.classes
         codes = {label: code for code, label in enumerate(self.classes)}
         self.row_labels = np.array([codes[label] for label in task.rows.labels])

@@ -64,12 +64,12 @@ class Contrast:
     @cached_property
     def _dense_probe(self) -> Callable[[list[str]], np.ndarray]:
         """The probability of the class, by a logistic probe on the last token and the mean."""
-        bench, train = self.audit.reader.bench, self.search.first(MODEL_ROWS)
-        if bench.source:
-            bench.prepare_traces(train.texts)  # the check of latents reads these rows next
+        extractor, train = self.audit.explainer.extractor, self.search.first(MODEL_ROWS)
+        if extractor.source:
+            extractor.prepare_traces(train.texts)  # the check of latents reads these rows next
 
         def features(texts: list[str]) -> np.ndarray:
-            return bench.dense(texts, "last") + bench.dense(texts, "mean")
+            return extractor.dense(texts, "last") + extractor.dense(texts, "mean")
 
         probe = search.fit(
             LogisticProbe(), features(train.texts), train.y, groups=train.groups

@@ -7,10 +7,10 @@ import numpy as np
 
 from interp_probe.checks import noise, reasons, self_check
 from interp_probe.checks.base import EXAMPLES, Artefact, Audit, Finding, Severity, Skip, by_share
-from interp_probe.checks.views import Smoother, views
+from interp_probe.checks.views import KernelRidge, views
 from interp_probe.errors import counted
 from interp_probe.shortcuts.cues import without
-from interp_probe.shortcuts.mining import Mined
+from interp_probe.shortcuts.mining import CueRates
 from interp_probe.support import stats, threads
 from interp_probe.support.progress import track
 
@@ -130,10 +130,10 @@ def _fit_models(
     def held_out(view: Any) -> list[np.ndarray]:
         slow = len(texts) >= threads.LARGE_ROWS
         with track("Scoring labels from another view of the text") if slow else nullcontext():
-            smoother = Smoother(view)
-        return [smoother.held_out(y, len(audit.classes)) for y in labellings]
+            ridge = KernelRidge(view)
+        return [ridge.held_out(y, len(audit.classes)) for y in labellings]
 
-    every = views(audit.reader.bench, texts, audit.settings.quick)
+    every = views(audit.explainer.extractor, texts, audit.settings.quick)
     models = []
     by_view = threads.each(held_out, every, len(texts))
     for y, *table in zip(labellings, *by_view, strict=True):
@@ -181,7 +181,7 @@ def _against_shortcuts(audit: Audit) -> np.ndarray:
     return against
 
 
-def _against(mined: Mined, has: np.ndarray, in_class: np.ndarray) -> np.ndarray:
+def _against(mined: CueRates, has: np.ndarray, in_class: np.ndarray) -> np.ndarray:
     """Rows that show a cue, or lack it, as is rare for their class and usual in the other."""
     own, other = np.array(mined.rates)[in_class * 1], np.array(mined.rates)[1 - in_class]
     return np.where(has, own < other / 2, 1 - own < (1 - other) / 2)

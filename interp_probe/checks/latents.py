@@ -6,7 +6,7 @@ from interp_probe.checks.base import EXAMPLES, Audit, Finding, Severity, Skip, b
 from interp_probe.checks.contrast import EDIT_ROWS, MODEL_ROWS, Contrast, contrasts
 from interp_probe.checks.shortcuts import ADVICE, NATURE, judge, nature_of, rates_in_words
 from interp_probe.latents.evidence import Evidence
-from interp_probe.latents.explainer import Reading
+from interp_probe.latents.explainer import Explanation
 from interp_probe.latents.interpreter import Judgement
 from interp_probe.latents.windows import window
 from interp_probe.probes.linear import column, columns, rank_latents
@@ -21,8 +21,8 @@ MOST_LATENTS = 4
 
 
 def latent_shortcuts(audit: Audit) -> list[Finding]:
-    reader = audit.reader
-    if reader.bench.source is None:
+    explainer = audit.explainer
+    if explainer.extractor.source is None:
         quick = audit.settings.quick
         raise Skip("--quick reads no latents" if quick else "this model has no SAE: add --sae")
     sides = contrasts(audit)
@@ -39,18 +39,20 @@ def latent_shortcuts(audit: Audit) -> list[Finding]:
     for latent, (_, side) in chosen:
         texts = side.search.first(MODEL_ROWS).texts + side.confirm.first(MODEL_ROWS).texts
         every = (
-            reader.texts(texts, None) if audit.settings.corpus is not None else (texts, len(texts))
+            explainer.texts(texts, None)
+            if audit.settings.corpus is not None
+            else (texts, len(texts))
         )
-        evidence += reader.evidence([latent], *every)
-    readings = reader.read(evidence)
+        evidence += explainer.evidence([latent], *every)
+    explanations = explainer.read(evidence)
     signals = [
-        (side, reading.signal(auc))
-        for (_, (auc, side)), reading in zip(chosen, readings, strict=True)
+        (side, explanation.signal(auc))
+        for (_, (auc, side)), explanation in zip(chosen, explanations, strict=True)
     ]
     return [
-        _finding(side, reading, signal.auc, judgement)
-        for (side, signal), reading, judgement in zip(
-            signals, readings, judge(audit, signals), strict=True
+        _finding(side, explanation, signal.auc, judgement)
+        for (side, signal), explanation, judgement in zip(
+            signals, explanations, judge(audit, signals), strict=True
         )
     ]
 
@@ -60,7 +62,8 @@ def _candidates(side: Contrast, tried: int) -> dict[int, float]:
     audit = side.audit
     search, confirm = side.search.first(MODEL_ROWS), side.confirm.first(MODEL_ROWS)
     X, held = (
-        audit.reader.bench.latents(half.texts, audit.settings.pool) for half in (search, confirm)
+        audit.explainer.extractor.latents(half.texts, audit.settings.pool)
+        for half in (search, confirm)
     )
     top = rank_latents(X, search.y, normalise=True)[:CANDIDATES]
     known = [cue.present(confirm.texts) * 1.0 for cue in audit.cues]
@@ -82,30 +85,34 @@ def _candidates(side: Contrast, tried: int) -> dict[int, float]:
     return aucs
 
 
-def _finding(side: Contrast, reading: Reading, auc: float, judgement: Judgement) -> Finding:
-    audit, rows, latent = side.audit, side.confirm.first(MODEL_ROWS), int(reading.evidence.latent)
-    fires = column(audit.reader.bench.latents(rows.texts, audit.settings.pool), latent)
+def _finding(side: Contrast, explanation: Explanation, auc: float, judgement: Judgement) -> Finding:
+    audit, rows, latent = (
+        side.audit,
+        side.confirm.first(MODEL_ROWS),
+        int(explanation.evidence.latent),
+    )
+    fires = column(audit.explainer.extractor.latents(rows.texts, audit.settings.pool), latent)
     rates = [float(np.mean(fires[rows.y == label] != 0)) for label in (0, 1)]
     auc = max(auc, 1 - auc)
-    is_formatting = reading.rule.formatting_share > 0.5
-    nature = "unknown" if reading.unreliable else nature_of(side, judgement, is_formatting)
+    is_formatting = explanation.rule.formatting_share > 0.5
+    nature = "unknown" if explanation.unreliable else nature_of(side, judgement, is_formatting)
     # A description is weaker proof than a count, so a latent alone is never high.
     suspect = nature == "artefact" or (
-        nature != "task" and is_formatting and not reading.unreliable
+        nature != "task" and is_formatting and not explanation.unreliable
     )
     severity: Severity = by_share(auc, 2, 0.75) if suspect else "low"
-    said = "[unreliable] " * reading.unreliable + (
-        reading.description.text or "It has no description."
+    said = "[unreliable] " * explanation.unreliable + (
+        explanation.description.text or "It has no description."
     )
 
-    trace = audit.reader.bench.traces(rows.texts, [latent])[0]
+    trace = audit.explainer.extractor.traces(rows.texts, [latent])[0]
     windows = [window(trace, row) for row in np.argsort(-fires)[:EXAMPLES].tolist()]
     examples = [
         audit.example(rows.rows[w.row])
         | {"text": w.text, "marks": [[a, b, v / w.peak] for a, b, v in w.marks]}
         for w in windows
     ]
-    trigger = reading.rule.trigger or windows[0].text[slice(*windows[0].focus)].strip()
+    trigger = explanation.rule.trigger or windows[0].text[slice(*windows[0].focus)].strip()
     cue = mining.locate(trigger, rows.texts) if trigger else Cue("end", " ")
     return Finding(
         "shortcut",
@@ -119,7 +126,7 @@ def _finding(side: Contrast, reading: Reading, auc: float, judgement: Judgement)
         {
             "cue": cue.to_record(),
             "latent": latent,
-            "score": reading.score,
+            "score": explanation.score,
             "class": side.name,
             "rates": rates,
         }

@@ -36,7 +36,7 @@ class Votes(Answer):
 
 
 def class_names(audit: Audit) -> list[Finding]:
-    client = audit.reader.voices.main_client
+    client = audit.explainer.interpreters.main_client
     if client is None:
         raise Skip("it needs an LLM: add --llm")
     codes = np.arange(len(audit.classes))[:MOST_CLASSES]
@@ -123,7 +123,7 @@ def _vote(audit: Audit, texts: list[int]) -> dict[int, str]:
     ballot = partial(_ballot, audit)
     ballots: dict[int, Counter[str]] = {text: Counter() for text in texts}
     for name in audit.settings.judges:
-        client = audit.reader.voices.client(name)
+        client = audit.explainer.interpreters.client(name)
         groups = [group for batch in batches for group in client.split(batch, ballot)]
         outcomes = client.ask([ballot(group) for group in groups], "Voting")
         for group, outcome in zip(groups, outcomes, strict=True):
@@ -149,7 +149,7 @@ def _ballot(audit: Audit, texts: list[int]) -> Request[Votes]:
 
 def _compare_probes(audit: Audit, sample: list[int], voted: dict[int, str]) -> list[dict[str, Any]]:
     """The paper's CoLA table: probes learn the original labels, and are marked against both."""
-    bench, target = audit.reader.bench, audit.classes.index(audit.task.positive)
+    extractor, target = audit.explainer.extractor, audit.classes.index(audit.task.positive)
     train = [text for text in range(len(audit.texts)) if text not in voted][:TRAIN_ROWS]
     y = (audit.y == target).astype(int)
     if len(set(y[train])) < 2:
@@ -157,11 +157,11 @@ def _compare_probes(audit: Audit, sample: list[int], voted: dict[int, str]) -> l
     majority = np.array([voted[text] == audit.task.positive for text in sample])
     disputed = majority != y[sample]
     probes = [("logistic", LogisticProbe(), "dense")]
-    if bench.source:
+    if extractor.source:
         probes += [(f"sae_k{k}", SparseProbe(k), "latents") for k in (128, 1)]
     table = []
     for name, probe, reads in probes:
-        X = bench.features(
+        X = extractor.features(
             reads, [audit.texts[text] for text in train + sample], audit.settings.pool
         )
         said = search.fit(probe, X[: len(train)], y[train]).probe.predict(X[len(train) :])

@@ -11,7 +11,7 @@ from interp_probe.llm import agent, prompts
 from interp_probe.llm.messages import Answer
 from interp_probe.shortcuts import edits, mining
 from interp_probe.shortcuts.cues import Cue, without
-from interp_probe.shortcuts.mining import Mined
+from interp_probe.shortcuts.mining import CueRates
 
 SHOWN_ROWS = 40
 
@@ -23,9 +23,9 @@ class TestCue(Answer):
     kind: Literal["phrase", "start", "end"]
 
 
-def propose(side: Contrast, known: Sequence[Cue], least_gap: float) -> list[Mined]:
+def propose(side: Contrast, known: Sequence[Cue], least_gap: float) -> list[CueRates]:
     rows, audit = side.search, side.audit
-    new: dict[Cue, Mined] = {}
+    new: dict[Cue, CueRates] = {}
 
     def test(call: TestCue) -> dict[str, Any]:
         cue = Cue(call.kind, call.text)
@@ -52,6 +52,6 @@ def propose(side: Contrast, known: Sequence[Cue], least_gap: float) -> list[Mine
         ],
     }
     experiment = agent.Experiment(prompts.build("propose", None, values), {TestCue: test})
-    agent.run(audit.reader.voices.need_llm("--agent").client, [experiment])
+    agent.run(audit.explainer.interpreters.need_llm("--agent").client, [experiment])
     audit.extras.setdefault("agent", []).extend(experiment.transcript)
     return list(new.values())

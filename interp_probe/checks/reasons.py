@@ -46,19 +46,24 @@ def explain(
     names = vectoriser.get_feature_names_out()
     words = _leaning(audit, counts, audit.y, counts[audit.row_texts[rows]], rows, suggested)
 
-    bench, latents = audit.reader.bench, {}
+    extractor, latents = audit.explainer.extractor, {}
     described: dict[int, str] = {}
-    if bench.source:
+    if extractor.source:
         sample = texts[:SAMPLE_TEXTS]
-        own = bench.latents([texts[audit.row_texts[row]] for row in reviewed], "max")
+        own = extractor.latents([texts[audit.row_texts[row]] for row in reviewed], "max")
         latents = _leaning(
-            audit, bench.latents(sample, "max"), audit.y[: len(sample)], own, reviewed, suggested
+            audit,
+            extractor.latents(sample, "max"),
+            audit.y[: len(sample)],
+            own,
+            reviewed,
+            suggested,
         )
         common = Counter(i for ids in latents.values() for i in ids[:2]).most_common(
             DESCRIBED_LATENTS
         )
         for evidence in (
-            audit.reader.evidence([i for i, _ in common], sample, len(sample)) if common else []
+            audit.explainer.evidence([i for i, _ in common], sample, len(sample)) if common else []
         ):
             if patterns := rules.learn(evidence).patterns:
                 described[int(evidence.latent)] = (

@@ -53,7 +53,7 @@ def _finds_a_planted_cue(audit: Audit) -> bool:
     settings = audit.settings.model_copy(update={"agent": False})
     try:
         (side,) = contrasts(
-            Audit(Task("copy", None, Rows(texts, labels), "1"), settings, audit.reader)
+            Audit(Task("copy", None, Rows(texts, labels), "1"), settings, audit.explainer)
         )
     except Skip:
         return False

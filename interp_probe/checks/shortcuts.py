@@ -9,7 +9,7 @@ from interp_probe.checks.contrast import EDIT_ROWS, Contrast, contrasts
 from interp_probe.checks.proposals import propose
 from interp_probe.latents.interpreter import Judgement, Signal
 from interp_probe.shortcuts import edits, mining
-from interp_probe.shortcuts.mining import Mined
+from interp_probe.shortcuts.mining import CueRates
 from interp_probe.shortcuts.verdicts import judge_cues
 from interp_probe.support import stats
 
@@ -53,7 +53,7 @@ def surface_shortcuts(audit: Audit) -> list[Finding]:
     return findings + sorted(lengths, key=lambda finding: -finding.details["auc"])[:1]
 
 
-def confirmed(side: Contrast, tried: int = 1) -> list[Mined]:
+def confirmed(side: Contrast, tried: int = 1) -> list[CueRates]:
     """Cues from the search half, with their rates on the other."""
     mined = mining.mine(side.search.texts, side.search.y, LEAST_GAP, MOST_CUES, final=False)
     if side.audit.settings.agent:
@@ -67,15 +67,15 @@ def confirmed(side: Contrast, tried: int = 1) -> list[Mined]:
 
 
 def judge(audit: Audit, signals: Sequence[tuple[Contrast, Signal]]) -> list[Judgement]:
-    voices = audit.reader.voices
+    interpreters = audit.explainer.interpreters
     described = all(side.description for side, _ in signals)
     cases = [([signal], side.description, None) for side, signal in signals]
-    return [one for (one,) in (voices.main if described else voices.local).judge(cases)]
+    return [one for (one,) in (interpreters.main if described else interpreters.local).judge(cases)]
 
 
-def _judge_cues(audit: Audit, found: list[tuple[Contrast, Mined]]) -> list[Judgement]:
+def _judge_cues(audit: Audit, found: list[tuple[Contrast, CueRates]]) -> list[Judgement]:
     """Strong cues are cut out to see what is left, as in pruning. Weak ones are not worth it."""
-    voices, task = audit.reader.voices, audit.task
+    interpreters, task = audit.explainer.interpreters, audit.task
     judged = judge(audit, [(side, mined.signal(1)) for side, mined in found])
     for side in dict.fromkeys(side for side, _ in found):
         strong = [i for i, (s, m) in enumerate(found) if s is side and m.gap >= ABLATED_GAP]
@@ -83,8 +83,8 @@ def _judge_cues(audit: Audit, found: list[tuple[Contrast, Mined]]) -> list[Judge
             [found[i][1] for i in strong],
             side.independent,
             task.description,
-            voices.local.encoder,
-            [judged[i] for i in strong] if voices.main_client and side.description else None,
+            interpreters.local.encoder,
+            [judged[i] for i in strong] if interpreters.main_client and side.description else None,
             use_nli=side.name == task.positive
             and len(audit.classes) == 2
             and not audit.settings.quick,
@@ -107,7 +107,7 @@ def rates_in_words(side: Contrast, rates: Sequence[float]) -> str:
     return f'{rates[1]:.0%} of "{side.name}" rows and {rates[0]:.0%} of {side.rest} rows'
 
 
-def _finding(side: Contrast, mined: Mined, judgement: Judgement) -> Finding:
+def _finding(side: Contrast, mined: CueRates, judgement: Judgement) -> Finding:
     cue, rows = mined.cue, side.confirm
     nature = nature_of(side, judgement, cue.is_formatting)
     severity: Severity = "low"

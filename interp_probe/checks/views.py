@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from interp_probe.latents.likeness import embedder
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.support.words import tokens
 
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
@@ -23,21 +23,21 @@ MOST_CHARACTERS = 1500
 _eigh = partial(linalg.eigh, driver="evd", check_finite=False)
 
 
-def views(bench: Workbench, texts: Sequence[str], quick: bool) -> Iterator[Any]:
+def views(extractor: Extractor, texts: Sequence[str], quick: bool) -> Iterator[Any]:
     """Matrices with rows of unit length, one at a time, so that they are not all in memory."""
-    yield _unit(bench.dense(texts, "mean"))
+    yield _unit(extractor.dense(texts, "mean"))
     if not quick:
-        yield _unit(bench.dense(texts, "last"))
-        device, limit = bench.runner.device, bench.runner.max_tokens
+        yield _unit(extractor.dense(texts, "last"))
+        device, limit = extractor.runner.device, extractor.runner.max_tokens
         yield _unit(embedder(device, limit).dense(texts, "mean"))
-        encoder = Workbench(ENCODER, ENCODER_HOOKS[-1], device=device, max_tokens=limit)
+        encoder = Extractor(ENCODER, ENCODER_HOOKS[-1], device=device, max_tokens=limit)
         yield from map(_unit, encoder.layers(texts, ENCODER_HOOKS, "mean"))
     ends = [text[-MOST_CHARACTERS:] for text in texts]
     yield _tfidf(ends, tokenizer=tokens, token_pattern=None, ngram_range=(1, 2))
     yield _tfidf(ends, analyzer="char_wb", ngram_range=(2, 5), lowercase=False)
 
 
-class Smoother:
+class KernelRidge:
     """Kernel ridge regression whose leave-one-out predictions, for any targets, cost no refit.
 
     Past `LANDMARKS` rows the kernel is approximated from that many, so time grows with the rows.

@@ -12,7 +12,7 @@ import numpy as np
 from interp_probe.latents.windows import (
     TOKENS_AFTER,
     TOKENS_BEFORE,
-    Example,
+    Window,
     decoy,
     spread,
     window,
@@ -34,10 +34,10 @@ HISTOGRAM_BINS = 12
 
 @dataclass(frozen=True)
 class Quiz:
-    firing: list[Example]  # across all strengths
-    random: list[Example]  # silent
-    hard: list[Example]  # silent, but worded like the firing ones
-    decoys: list[Example]  # silent, with made-up marks
+    firing: list[Window]  # across all strengths
+    random: list[Window]  # silent
+    hard: list[Window]  # silent, but worded like the firing ones
+    decoys: list[Window]  # silent, with made-up marks
 
 
 class Evidence:
@@ -60,12 +60,12 @@ class Evidence:
         return self.peak <= 0
 
     @cached_property
-    def firing(self) -> list[Example]:
+    def firing(self) -> list[Window]:
         """For the describer, strongest first."""
         return self._examples(self._firing[self._use[self._firing] == "study"], STUDY_EXAMPLES)
 
     @cached_property
-    def silent(self) -> list[Example]:
+    def silent(self) -> list[Window]:
         """For the describer."""
         return [window(self.trace, *place) for place in self._silent("study")[:STUDY_SILENT]]
 
@@ -75,7 +75,7 @@ class Evidence:
         rows = self._firing[self._use[self._firing] == use]
         firing = [e for e in self._examples(rows, 2 * QUIZ_EXAMPLES) if e.text not in seen]
         firing = [firing[i] for i in spread(len(firing), QUIZ_EXAMPLES)]
-        places: dict[str, tuple[Example, tuple[int, int]]] = {}
+        places: dict[str, tuple[Window, tuple[int, int]]] = {}
         for place in self._silent(use)[:HARD_CANDIDATES]:
             example = window(self.trace, *place)
             if example.text not in seen:
@@ -115,7 +115,7 @@ class Evidence:
             "examples": list(shown.values()),
         }
 
-    def _examples(self, rows: np.ndarray, most: int) -> list[Example]:
+    def _examples(self, rows: np.ndarray, most: int) -> list[Window]:
         windows = (window(self.trace, int(rows[i])) for i in spread(len(rows), most))
         return list({example.text: example for example in windows}.values())
 
@@ -132,7 +132,7 @@ class Evidence:
         return [(row, int(tokens[row])) for row in rows[quiet[rows]].tolist()]
 
 
-def look_alikes(firing: list[Example], silent: list[Example]) -> list[Example]:
+def look_alikes(firing: list[Window], silent: list[Window]) -> list[Window]:
     """For each firing example, the silent one that best matches its firing word and its wording."""
     left = list(dict.fromkeys(silent))
     wordings = [_words(example.text) for example in left]

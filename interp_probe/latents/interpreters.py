@@ -16,7 +16,7 @@ from interp_probe.support.progress import notice
 KEYS = {"ANTHROPIC_API_KEY": "anthropic/MODEL", "OPENAI_API_KEY": "openai/MODEL"}
 
 
-class Voices:
+class Interpreters:
     def __init__(self, settings: LLMSettings, device: str):
         self.settings = settings
         self.ledger = Ledger(Budget(settings.max_cost))

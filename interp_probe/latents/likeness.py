@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from interp_probe.data import benchmark
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 EMBEDDER_HOOK = "blocks.5.hook_resid_post"
@@ -16,16 +16,16 @@ EMBEDDER_TOKENS = 256
 LEAST_LIFT = 0.1
 
 
-def embedder(device: str, max_tokens: int = EMBEDDER_TOKENS, dtype: str = "auto") -> Workbench:
-    return Workbench(EMBEDDER, EMBEDDER_HOOK, None, device, dtype, min(max_tokens, EMBEDDER_TOKENS))
+def embedder(device: str, max_tokens: int = EMBEDDER_TOKENS, dtype: str = "auto") -> Extractor:
+    return Extractor(EMBEDDER, EMBEDDER_HOOK, None, device, dtype, min(max_tokens, EMBEDDER_TOKENS))
 
 
-def embed(encoder: Workbench, texts: Sequence[str]) -> np.ndarray:
+def embed(encoder: Extractor, texts: Sequence[str]) -> np.ndarray:
     vectors = encoder.dense(texts, "mean")
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9))
 
 
-def likeness(encoder: Workbench, task: str, phrases: Sequence[str]) -> list[float]:
+def likeness(encoder: Extractor, task: str, phrases: Sequence[str]) -> list[float]:
     """Each phrase's cosine with the description, or 0 if any description would be as close."""
     others = [entry["description"] for entry in benchmark.catalog().values()]
     vectors = embed(encoder, [*map(in_words, phrases), task, *others])

@@ -9,7 +9,7 @@ from interp_probe.latents import llm_ranking, rules
 from interp_probe.latents.evidence import Evidence, look_alikes
 from interp_probe.latents.interpreter import Case, Judgement
 from interp_probe.latents.score import Description, Question
-from interp_probe.latents.windows import Example, spread
+from interp_probe.latents.windows import Window, spread
 from interp_probe.llm import prompts
 from interp_probe.llm.client import Client
 from interp_probe.llm.messages import Answer, Request
@@ -85,13 +85,13 @@ def _quiz(question: Question, order: list[int]) -> Request[Matches]:
     return prompts.build(question.kind, Matches, values, check=partial(_check_numbers, len(order)))
 
 
-def shown(evidence: Evidence) -> list[Example]:
+def shown(evidence: Evidence) -> list[Window]:
     """The strongest examples, then some of every strength: the top alone is too narrow."""
     top, rest = evidence.firing[:TOP_EXAMPLES], evidence.firing[TOP_EXAMPLES:]
     return top + [rest[i] for i in spread(len(rest), OTHER_EXAMPLES)]
 
 
-def with_strengths(examples: Sequence[Example], peak: float) -> list[dict[str, Any]]:
+def with_strengths(examples: Sequence[Window], peak: float) -> list[dict[str, Any]]:
     return [{"strength": round(10 * e.peak / peak), "text": e.marked} for e in examples]
 
 

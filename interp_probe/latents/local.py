@@ -11,7 +11,7 @@ from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.interpreter import Case, Judgement, Signal
 from interp_probe.latents.likeness import embedder, likeness
 from interp_probe.latents.score import Description, Question
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 
 RELATED = 0.25  # the cosine from which a latent's words are taken to bear on a task
 
@@ -45,7 +45,7 @@ class LocalInterpreter:
         return [_judge(signal, dict(zip(phrases, cosines, strict=False))) for signal in signals]
 
     @cached_property
-    def encoder(self) -> Workbench:
+    def encoder(self) -> Extractor:
         return embedder(self.device)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-from interp_probe.latents.windows import Example, Span
+from interp_probe.latents.windows import Span, Window
 from interp_probe.support.words import TOKEN
 
 WORD = regex.compile(rf"{TOKEN.pattern}|\n|[^\S\n]+$")
@@ -41,12 +41,12 @@ class Pattern(NamedTuple):
         return TEMPLATES[self.kind].format(self.quoted) if self.kind in TEMPLATES else self.value
 
 
-def in_window(example: Example) -> frozenset[Pattern]:
+def in_window(example: Window) -> frozenset[Pattern]:
     """Every pattern that is true of some word."""
     return _anywhere(example.text, example.opens)
 
 
-def at_spans(example: Example, spans: list[Span]) -> frozenset[Pattern]:
+def at_spans(example: Window, spans: list[Span]) -> frozenset[Pattern]:
     """Every pattern that is true of a word that the spans touch."""
     words = _words(example.text)
     touched = [i for i, w in enumerate(words) for a, b in spans if w.start() < b and a < w.end()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from interp_probe.latents import patterns
 from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.patterns import Pattern
-from interp_probe.latents.windows import Example
+from interp_probe.latents.windows import Window
 
 MOST_PATTERNS = 8
 LEAST_GAIN = 0.015
@@ -25,10 +25,10 @@ class Rule:
         first, *others = map(str, self.patterns)
         return f"Fires on {first}" + (f"; also on {', '.join(others)}." if others else ".")
 
-    def fires(self, example: Example) -> bool:
+    def fires(self, example: Window) -> bool:
         return not patterns.in_window(example).isdisjoint(self.patterns)
 
-    def fits_marks(self, example: Example) -> bool:
+    def fits_marks(self, example: Window) -> bool:
         return not patterns.at_spans(example, example.strong_spans).isdisjoint(self.patterns)
 
     @property

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from interp_probe.latents.evidence import Quiz
 from interp_probe.latents.rules import Rule
-from interp_probe.latents.windows import Example
+from interp_probe.latents.windows import Window
 from interp_probe.support import stats
 
 RELIABLE = 0.7
@@ -29,7 +29,7 @@ class Question:
     quiz: Quiz
 
     @property
-    def examples(self) -> list[Example]:
+    def examples(self) -> list[Window]:
         others = self.quiz.decoys if self.kind == "fuzz" else self.quiz.random + self.quiz.hard
         return self.quiz.firing + others
 

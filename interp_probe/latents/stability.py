@@ -9,7 +9,7 @@ import numpy as np
 from interp_probe.errors import InputError
 from interp_probe.latents import translate
 from interp_probe.llm.client import Client
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 
 PAIRS = 64
 MOST_CHARACTERS = 240  # a small translation model loses its way in longer texts
@@ -55,12 +55,12 @@ def make_pairs(
     )
 
 
-def stability(bench: Workbench, pairs: Pairs, latents: Sequence[int]) -> list[float | None]:
+def stability(extractor: Extractor, pairs: Pairs, latents: Sequence[int]) -> list[float | None]:
     """Each latent's concordance across the pairs: 1 if it fires alike, 0 if not at all alike.
 
     Peaks are compared, since translation moves words about. None if it hardly fires on either side.
     """
-    both = bench.latents(pairs.originals + pairs.rewritten, "max")[:, list(latents)].toarray()
+    both = extractor.latents(pairs.originals + pairs.rewritten, "max")[:, list(latents)].toarray()
     old, new = np.split(both.astype(np.float64), 2)
     covariance = ((old - old.mean(axis=0)) * (new - new.mean(axis=0))).mean(axis=0)
     spread = old.var(axis=0) + new.var(axis=0) + (old.mean(axis=0) - new.mean(axis=0)) ** 2

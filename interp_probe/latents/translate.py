@@ -14,7 +14,7 @@ from interp_probe.llm import prompts
 from interp_probe.llm.client import Client
 from interp_probe.llm.messages import Answer, Request
 from interp_probe.model import hub
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.support.progress import track
 from interp_probe.support.storage import remember
 from interp_probe.support.words import WORD
@@ -96,7 +96,7 @@ def _check(count: int, answer: Translated) -> str | None:
 
 def _checked(texts: Sequence[str], done: list[str]) -> list[str | None]:
     """None for each that has another meaning or length, or is a sentence left as it was."""
-    old, new = np.split(embed(Workbench(*CHECKER), [*texts, *done]), 2)
+    old, new = np.split(embed(Extractor(*CHECKER), [*texts, *done]), 2)
     return [
         b
         if cosine >= SAME_MEANING and 0 < len(b) <= 2 * len(a) + 8 and not _is_copy(a, b)

@@ -15,7 +15,7 @@ Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Example:
+class Window:
     text: str
     marks: tuple[tuple[int, int, float], ...]  # start, end and activation of each firing token
     focus: Span  # the token that the window was cut around
@@ -58,11 +58,11 @@ class Example:
         return {"text": self.text, "marks": marks, "peak": round(self.peak, 3)}
 
 
-def window(trace: Trace, row: int, token: int | None = None, whole: bool = False) -> Example:
+def window(trace: Trace, row: int, token: int | None = None, whole: bool = False) -> Window:
     """The text around one token: by default, the one where the latent is strongest."""
     offsets, values = trace.tokens(row)
     if not len(values):
-        return Example("", (), (0, 0), row, True, True)
+        return Window("", (), (0, 0), row, True, True)
     token = int(values.argmax()) if token is None else token
     first, last = max(token - TOKENS_BEFORE, 0), token + TOKENS_AFTER + 1
     shown = slice(None) if whole else slice(first, last)
@@ -77,10 +77,10 @@ def window(trace: Trace, row: int, token: int | None = None, whole: bool = False
     a, b = (offsets[token] - start).tolist()
     text = trace.texts[row][start:end]
     spans = tuple((*span, value) for span, value in marks.items())
-    return Example(text, spans, (a, b), row, start == 0, end == len(trace.texts[row]))
+    return Window(text, spans, (a, b), row, start == 0, end == len(trace.texts[row]))
 
 
-def decoy(trace: Trace, row: int, token: int, like: Example) -> Example:
+def decoy(trace: Trace, row: int, token: int, like: Window) -> Window:
     """A silent window, marked in as many places, of as many tokens, as a real example."""
     example = window(trace, row, token)
     offsets = trace.tokens(row)[0]

@@ -28,7 +28,7 @@ PROMOTED_TOKENS = 8
 ENCODE_ROWS = 4096
 
 
-class Workbench:
+class Extractor:
     """The features of one model at one hook. The SAE's own settings fill in what is not given."""
 
     def __init__(
@@ -210,14 +210,14 @@ class Workbench:
         )
 
     def _check(self, texts: Sequence[str]) -> "Sae":
-        def tokens(bench: Workbench, some: Sequence[str]) -> np.ndarray:
-            return self._for_sae(np.concatenate(bench.sequences(some).tolist()))
+        def tokens(extractor: Extractor, some: Sequence[str]) -> np.ndarray:
+            return self._for_sae(np.concatenate(extractor.sequences(some).tolist()))
 
         def at_home() -> np.ndarray:
             facts = self._source.facts
             model = facts.model or self.checkpoint.name
             return tokens(
-                Workbench(model, facts.hook, self._source.name, *self._options[:3]), SAMPLE_TEXTS
+                Extractor(model, facts.hook, self._source.name, *self._options[:3]), SAMPLE_TEXTS
             )
 
         sae = self._source.sae
@@ -261,8 +261,8 @@ class Workbench:
         return [sparse_rows(codes, i, i + int(row.any())) for i, row in enumerate(last)]
 
 
-def open_benches(settings: SaeSettings) -> list[Workbench]:
-    """One workbench for each SAE that the settings name, or one with no SAE."""
+def open_extractors(settings: SaeSettings) -> list[Extractor]:
+    """One extractor for each SAE that the settings name, or one with no SAE."""
     saes: list[str | None] = list(settings.sae)
     if settings.preset:
         if settings.preset not in PRESETS:
@@ -272,19 +272,21 @@ def open_benches(settings: SaeSettings) -> list[Workbench]:
     if not saes:
         saes = ["starter" if hub.full_name(settings.model or "gpt2") == STARTER_MODEL else None]
     hardware = (settings.device, settings.dtype, settings.max_tokens)
-    benches = [Workbench(settings.model, settings.hook, sae, *hardware) for sae in saes]
+    extractors = [Extractor(settings.model, settings.hook, sae, *hardware) for sae in saes]
     alike = defaultdict(list)
-    for bench in benches:
-        alike[bench.checkpoint, bench._options].append(bench)
+    for extractor in extractors:
+        alike[extractor.checkpoint, extractor._options].append(extractor)
     for (checkpoint, options), group in alike.items():  # one copy of the model serves them all
-        runner = Runner(checkpoint, list(dict.fromkeys(bench.hook for bench in group)), *options)
-        for bench in group:
-            bench.runner = runner
-    return benches
+        runner = Runner(
+            checkpoint, list(dict.fromkeys(extractor.hook for extractor in group)), *options
+        )
+        for extractor in group:
+            extractor.runner = runner
+    return extractors
 
 
-def open_bench(settings: SaeSettings) -> Workbench:
-    first, *others = open_benches(settings)
+def open_extractor(settings: SaeSettings) -> Extractor:
+    first, *others = open_extractors(settings)
     if others:
         raise InputError("This command reads one SAE. Give one --sae or --preset.")
     return first

@@ -17,29 +17,31 @@ SHARED_TRAINING = (1 + 5 / 4) ** 0.5
 
 
 @dataclass(frozen=True)
-class Arrow:
+class Contender:
     name: str
     val_auc: float | None
     sae: tuple[int, int] | None = None  # the SAE's width, and k
     placements: np.ndarray | None = None
 
 
-def first_best(arrows: Sequence[Arrow], ties: Literal["baseline", "sae"] = "baseline") -> Arrow:
+def first_best(
+    contenders: Sequence[Contender], ties: Literal["baseline", "sae"] = "baseline"
+) -> Contender:
     """The paper's rule: the best validation AUC. Among SAEs, ties go to narrower, then larger k."""
-    baselines, saes = _ordered(arrows)
+    baselines, saes = _ordered(contenders)
     order = baselines + saes if ties == "baseline" else saes + baselines
-    return max(order, key=lambda arrow: arrow.val_auc or 0)
+    return max(order, key=lambda contender: contender.val_auc or 0)
 
 
-def simplest_unbeaten(arrows: Sequence[Arrow], y: np.ndarray) -> Arrow:
+def simplest_unbeaten(contenders: Sequence[Contender], y: np.ndarray) -> Contender:
     """The strict rule: keep the simplest method unless another clearly beats it, row by row."""
-    baselines, saes = _ordered(arrows)
+    baselines, saes = _ordered(contenders)
     kept = (baselines + saes)[0]
     if np.bincount(y, minlength=2).min() < stats.FEW_ROWS:
         return kept
     # Baselines settle it first, so an SAE has to beat the method that it would replace.
     for challengers in (baselines, saes):
-        clear = [arrow for arrow in challengers if _clearly_beats(arrow, kept, y)]
+        clear = [contender for contender in challengers if _clearly_beats(contender, kept, y)]
         kept = first_best(clear) if clear else kept
     return kept
 
@@ -48,14 +50,14 @@ def verdict(gain: stats.Difference) -> str:
     return "helped" if gain.low > 0 else "hurt" if gain.high < 0 else "no evidence"
 
 
-def _clearly_beats(arrow: Arrow, other: Arrow, y: np.ndarray) -> bool:
-    if arrow.placements is None or other.placements is None:
+def _clearly_beats(contender: Contender, other: Contender, y: np.ndarray) -> bool:
+    if contender.placements is None or other.placements is None:
         return False
-    lead = stats.difference(y, arrow.placements - other.placements)
+    lead = stats.difference(y, contender.placements - other.placements)
     return lead.value > CLEAR_LEAD * SHARED_TRAINING * lead.error
 
 
-def _ordered(arrows: Sequence[Arrow]) -> tuple[list[Arrow], list[Arrow]]:
-    baselines = sorted((a for a in arrows if not a.sae), key=lambda a: BASELINES.index(a.name))
-    sizes = {a.name: (a.sae[0], -a.sae[1]) for a in arrows if a.sae}
-    return baselines, sorted((a for a in arrows if a.sae), key=lambda a: sizes[a.name])
+def _ordered(contenders: Sequence[Contender]) -> tuple[list[Contender], list[Contender]]:
+    baselines = sorted((a for a in contenders if not a.sae), key=lambda a: BASELINES.index(a.name))
+    sizes = {a.name: (a.sae[0], -a.sae[1]) for a in contenders if a.sae}
+    return baselines, sorted((a for a in contenders if a.sae), key=lambda a: sizes[a.name])

@@ -21,7 +21,7 @@ MOST_GROWTH = 24
 
 
 @dataclass(frozen=True)
-class Mined:
+class CueRates:
     cue: Cue
     rates: tuple[float, float]  # in the negative class, and in the positive
 
@@ -40,14 +40,14 @@ class Mined:
         )
 
 
-def measure(cue: Cue, texts: Sequence[str], y: np.ndarray) -> Mined:
+def measure(cue: Cue, texts: Sequence[str], y: np.ndarray) -> CueRates:
     found = cue.present(texts)
-    return Mined(cue, (float(found[y == 0].mean()), float(found[y == 1].mean())))
+    return CueRates(cue, (float(found[y == 0].mean()), float(found[y == 1].mean())))
 
 
 def mine(
     texts: Sequence[str], y: np.ndarray, least_gap: float, most: int = 8, final: bool = True
-) -> list[Mined]:
+) -> list[CueRates]:
     """Cues whose rates in the classes differ by `least_gap` and beyond chance, strongest first.
 
     Each is grown to its full extent, and those that vanish once a stronger one is taken out of the
@@ -56,7 +56,7 @@ def mine(
     """
     rows = np.concatenate([np.flatnonzero(y == label)[: MOST_ROWS // 2] for label in (0, 1)])
     texts, y = [texts[i] for i in rows], y[rows]
-    found: list[Mined] = []
+    found: list[CueRates] = []
     cleaned = texts
     for seed in _seeds(texts, y, least_gap, final):
         if measure(seed, cleaned, y).gap < least_gap:
@@ -122,7 +122,7 @@ def _seeds(texts: Sequence[str], y: np.ndarray, least_gap: float, final: bool) -
     return [Cue(*key) for key in order[:MOST_SEEDS]]  # type: ignore[arg-type]
 
 
-def _grow(mined: Mined, texts: Sequence[str], y: np.ndarray) -> Mined:
+def _grow(mined: CueRates, texts: Sequence[str], y: np.ndarray) -> CueRates:
     """Add neighbouring words and marks for as long as the cue stays as telling."""
     if mined.cue.kind == "case" or mined.cue.text.isspace():
         return mined

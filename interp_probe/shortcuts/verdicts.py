@@ -16,12 +16,12 @@ from interp_probe.data.dataset import Part
 from interp_probe.latents.interpreter import Judgement
 from interp_probe.latents.likeness import embed, likeness
 from interp_probe.model import entailment
-from interp_probe.model.extractor import Workbench
+from interp_probe.model.extractor import Extractor
 from interp_probe.probes import search
 from interp_probe.probes.linear import LogisticProbe
 from interp_probe.shortcuts import edits
 from interp_probe.shortcuts.cues import Cue, without
-from interp_probe.shortcuts.mining import Mined
+from interp_probe.shortcuts.mining import CueRates
 from interp_probe.support import stats
 
 CLASS_ROWS = 500  # of each class, for the probe on the rest of the text
@@ -37,7 +37,7 @@ NEIGHBOURS, FAR_AUC = 2, 0.7  # words on each side of a cue, and the AUC without
 GIVES_AWAY = 0.9  # between a cue's rates in the two classes
 
 
-def decide(cue: "Ablation", opinion: Judgement | None = None) -> Judgement:
+def decide(cue: "CueEvidence", opinion: Judgement | None = None) -> Judgement:
     """`opinion` is an LLM's or a person's. It stands, unless the cue is all that there is."""
 
     def unknown(reason: str) -> Judgement:
@@ -79,26 +79,26 @@ def decide(cue: "Ablation", opinion: Judgement | None = None) -> Judgement:
     return unknown("Too few rows go against it, and it may be part of what is described.")
 
 
-def _is_the_task(cue: "Ablation") -> bool:
+def _is_the_task(cue: "CueEvidence") -> bool:
     return cue.likeness >= RELATED or cue.moves_meaning
 
 
 def judge_cues(
-    found: Sequence[Mined],
+    found: Sequence[CueRates],
     rows: Part,
     task: str | None,
-    encoder: Workbench,
+    encoder: Extractor,
     opinions: Sequence[Judgement] | None = None,
     use_nli: bool = True,
 ) -> list[Judgement]:
     """Each spurious cue stays out for the later ones, so that what is left still has the label."""
     rows = _each_class(rows, CLASS_ROWS)
-    alone = [Ablation(mined, [], found, rows, task, encoder, use_nli) for mined in found]
+    alone = [CueEvidence(mined, [], found, rows, task, encoder, use_nli) for mined in found]
     own = [] if opinions else [each.cue for each in alone if _is_the_task(each)]
     judged: list[Judgement] = []
     gone: list[Cue] = []
     for number, mined in enumerate(found):
-        evidence = Ablation(mined, gone.copy(), found, rows, task, encoder, use_nli)
+        evidence = CueEvidence(mined, gone.copy(), found, rows, task, encoder, use_nli)
         # A word, or a mark in the same place, may be only the other face of the task's own cue.
         evidence.beside_task = any(
             not mined.cue.is_formatting or cue.kind == mined.cue.kind != "phrase" for cue in own
@@ -108,17 +108,17 @@ def judge_cues(
     return judged
 
 
-class Ablation:
+class CueEvidence:
     """The evidence on one cue, gathered as it is asked for."""
 
     def __init__(
         self,
-        mined: Mined,
+        mined: CueRates,
         gone: list[Cue],
-        found: Sequence[Mined],
+        found: Sequence[CueRates],
         rows: Part,
         task: str | None,
-        encoder: Workbench,
+        encoder: Extractor,
         use_nli: bool,
     ):
         self.cue, self.favoured = mined.cue, int(mined.auc > 0.5)
