@@ -9,9 +9,9 @@ from interp_probe.data import benchmark
 given = study.options(__doc__, ["110"], llm={})
 for name in given.tasks:
     task = benchmark.load(name)
-    rows, table = task.binary(task.rows), []
+    rows, table = task.data, []
     for mark, ending in (("A full stop", "."), ("A space", " ")):
-        ends = np.array([text.endswith(ending) for text in rows.texts])
+        ends = np.array([text.endswith(ending) for text in rows.examples])
         table.append([mark, ends[rows.y == 1].mean(), ends[rows.y == 0].mean()])
     study.show(["Last character", "In positive rows", "In the others"], table)
 

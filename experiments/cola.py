@@ -18,7 +18,8 @@ if not given.paper:
     raise SystemExit("Add --paper RESULTS. To ask judges of your own, run `audit --judges`.")
 judged = pd.read_csv(given.paper / "investigate" / "87_glue_cola_investigate.csv")
 original, majority = judged.original_target.to_numpy(), judged.ensemble.to_numpy()
-rows = pd.DataFrame(vars(benchmark.load(87).rows)).set_axis(["text", "label"], axis=1)
+cola = benchmark.load(87).data
+rows = pd.DataFrame({"text": cola.examples, "label": cola.labels})
 unjudged = rows[~rows.text.isin(judged.prompt)]
 train = unjudged.groupby("label").sample(TRAIN_ROWS // 2, random_state=0)
 test = {"text": judged.prompt, "label": original}

@@ -5,14 +5,15 @@ python experiments/noise_validation.py
 
 import numpy as np
 
+from interp_probe.data.dataset import Labels
 from interp_probe.probes import search
-from interp_probe.probes.saving import KINDS
+from interp_probe.probes.registry import PROBES
 
 DRAWS, ROWS, COLUMNS = 200, 120, 40
 
-y = np.arange(ROWS) % 2
+y = Labels.of(np.arange(ROWS) % 2)
 for name in ("logistic", "pca", "knn", "sae", "xgboost", "mlp"):
-    rng, probe = np.random.default_rng(0), KINDS[name]()
+    rng, probe = np.random.default_rng(0), PROBES[name].build()
     draws = DRAWS // 4 if probe.costly else DRAWS
-    aucs = [search.fit(probe, rng.normal(size=(ROWS, COLUMNS)), y).val_auc for _ in range(draws)]
+    aucs = [search.fit(probe, rng.normal(size=(ROWS, COLUMNS)), y).validation for _ in range(draws)]
     print(f"| {name} | {np.mean(aucs):.3f} ± {2 * np.std(aucs) / draws**0.5:.3f} |", flush=True)

@@ -43,11 +43,11 @@ def ours(texts, y, description, quick=False):
 def flipped_rows(task):
     """Distinct texts, and for each kind of noise the labels and which of them are wrong."""
     loaded = benchmark.load(task)
-    part, _ = splits.distinct(loaded.binary(loaded.rows))
+    part, _ = splits.distinct(loaded.data)
     part = part.take(random.Random(0).sample(range(len(part)), min(ROWS, len(part))))
     rng = np.random.default_rng(task)
     wrong = {name: rng.random(len(part)) < np.array(rates)[part.y] for name, rates in NOISE.items()}
-    return part.texts, {name: (part.y ^ flips, flips) for name, flips in wrong.items()}
+    return part.examples, {name: (part.y ^ flips, flips) for name, flips in wrong.items()}
 
 
 def flips(tasks):
@@ -91,17 +91,17 @@ def disputed_cola(results):
     """CoLA, and for the rows that the authors' LLM judges saw, whether they disputed it."""
     judged = pd.read_csv(results / "investigate" / "87_glue_cola_investigate.csv")
     task = benchmark.load(87)
-    y = task.binary(task.rows).y
-    assert judged["prompt"].tolist() == task.rows.texts[-len(judged) :]
+    y = task.data.y
+    assert judged["prompt"].tolist() == task.data.examples[-len(judged) :]
     return task, y, judged["ensemble"].to_numpy() != y[-len(judged) :]
 
 
 def cola(results):
     task, y, disputed = disputed_cola(results)
     for name, find in (
-        ("cleanlab", lambda: theirs(embed(task.rows.texts), y)),
-        ("quick", lambda: ours(task.rows.texts, y, task.description, True)),
-        ("full", lambda: ours(task.rows.texts, y, task.description)),
+        ("cleanlab", lambda: theirs(embed(task.data.examples), y)),
+        ("quick", lambda: ours(task.data.examples, y, task.description, True)),
+        ("full", lambda: ours(task.data.examples, y, task.description)),
     ):
         precision = average_precision_score(disputed, find()[-len(disputed) :])
         print(f"CoLA's {disputed.sum()} disputed rows, {name}: {precision:.3f}")

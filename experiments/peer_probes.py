@@ -27,6 +27,7 @@ import interp_probe
 from interp_probe.analyses import methods
 from interp_probe.config import ProbeSettings
 from interp_probe.data import benchmark, regimes, splits
+from interp_probe.data.targets import Binary
 from interp_probe.model.extractor import Extractor, open_extractors
 from interp_probe.support.progress import hidden
 
@@ -56,7 +57,9 @@ def activations():
     inputs = {"short": (26, 1024), "long": (158, 16), "mixed": (95, 96)}
     print("| Texts | sae-probes | Default | Speed-up | float32 | Speed-up | float32 error |")
     for name, (task, count) in inputs.items():
-        texts = list(dict.fromkeys(benchmark.load(task).rows.texts))[:count]  # no gain from repeats
+        texts = list(dict.fromkeys(benchmark.load(task).data.examples))[
+            :count
+        ]  # no gain from repeats
         run = partial(_process_activations, model, hook_names=[HOOK], max_layer=None, device="cpu")
         run = partial(run, batch_size=32, max_seq_len=1024)
         trials = {}
@@ -79,7 +82,7 @@ def activations():
 
 def peer_jobs(extractor, split, ks):
     """The peer's searches, by our names, each returning its test AUC."""
-    train, test = (extractor.dense(part.texts) for part in (split.train, split.test))
+    train, test = (extractor.dense(part.examples) for part in (split.train, split.test))
     data = (train, split.train.y, test, split.test.y)
     codes = [
         torch.from_numpy(extractor.latents(p.texts).toarray()) for p in (split.train, split.test)
@@ -116,7 +119,7 @@ def probes():
         protocol="paper", methods="logistic,pca,knn,xgboost,mlp,sae", k="16,128,512"
     )
     extractors = open_extractors(settings)
-    planned = methods.plan(settings, extractors, 42)
+    planned = methods.plan(settings, extractors, 42, Binary())
     table, threads = defaultdict(list), None
     for number, task in enumerate(TASKS):
         split = splits.split(benchmark.load(task), "paper")
@@ -128,8 +131,9 @@ def probes():
             with threadpool_limits(threads[method.name]):
                 theirs, result = timed(jobs[method.name])
             ours, (own,) = timed(partial(methods.run, [method], split, settings, 42))
-            gap = abs(own.test.auc - result.metrics.test_auc)
-            table[method.name].append((theirs, ours, result.metrics.test_auc, own.test.auc, gap))
+            auc = own.tested["test"].metric
+            gap = abs(auc - result.metrics.test_auc)
+            table[method.name].append((theirs, ours, result.metrics.test_auc, auc, gap))
     print("| Probe | sae-probes | Ours | Speed-up | Its AUC | Our AUC | Mean gap |")
     means = {name: np.mean(rows, axis=0) for name, rows in table.items()}
     for name, (theirs, ours, *aucs) in means.items():
@@ -145,7 +149,7 @@ def probes():
 
 def scarcity(task="26_headline_isfrontpage"):
     extractor, loaded = open_extractors(ProbeSettings())[0], benchmark.load(task)
-    extractor.latents(loaded.rows.texts)
+    extractor.latents(loaded.data.examples)
     theirs, aucs = 0, []
     for size in regimes.levels(loaded, "scarcity", "paper"):
         jobs = peer_jobs(extractor, regimes.cut(loaded, "scarcity", size, "paper", 42), (16, 128))

@@ -74,7 +74,7 @@ def rows(task):
     for part, size in ((split.train, TRAIN_ROWS), (split.test, TEST_ROWS)):
         each = min(size // 2, *np.bincount(part.y))
         chosen = np.sort(np.concatenate([np.flatnonzero(part.y == c)[:each] for c in (0, 1)]))
-        sides.append([(part.texts[i], int(part.y[i])) for i in chosen])
+        sides.append([(part.examples[i], int(part.y[i])) for i in chosen])
     return sides
 
 

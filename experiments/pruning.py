@@ -11,8 +11,8 @@ table, curves = [], {}
 for task in given.tasks:
     run = interp_probe.prune(task=task, llm=given.llm, **given.features)
     curve = curves[task] = pd.DataFrame(run["curve"]).set_index("k").ood_auc
-    ours, unpruned, _, dense, *_ = run["controls"]
-    gain = interval(unpruned["ood_lead"])
+    ours, _, _, dense, *_ = run["controls"]
+    gain = interval(run.controls[1].ood_lead)
     table.append([task, *curve.iloc[[-1, 0]], ours["ood_auc"], gain, dense["ood_auc"]])
 study.show(["Task", "k = 8", "k = 1", "Recommended", "Its gain (95%)", "Dense"], table)
 study.plot(given, "pruning", "Latents kept", "Shifted AUC", curves)

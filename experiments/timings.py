@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from interp_probe import api
+from interp_probe.api import commands as api
 from interp_probe.cli import main
 from interp_probe.data import benchmark
 from interp_probe.support.progress import hidden
@@ -57,8 +57,8 @@ LONG_SECONDS = 60
 
 def write_files():
     """Distinct short texts from many tasks, each under its own task's label."""
-    parts = [task.binary(task.rows) for task in map(benchmark.load, SHORT_TEXTS)]
-    frame = pd.concat(pd.DataFrame({"text": part.texts, "label": part.y}) for part in parts)
+    parts = [task.data for task in map(benchmark.load, SHORT_TEXTS)]
+    frame = pd.concat(pd.DataFrame({"text": part.examples, "label": part.y}) for part in parts)
     frame = frame.drop_duplicates("text").sample(50_000, random_state=0)
     for size in (500, 5000, 50_000):
         frame[:size].to_csv(f"{size}.csv", index=False)

@@ -13,6 +13,7 @@ import numpy as np
 import psutil
 from sae_lens import TopKSAE, TopKSAEConfig
 
+from interp_probe.data.dataset import Labels
 from interp_probe.model.sae import Sae
 from interp_probe.probes import search
 from interp_probe.probes.linear import SparseProbe
@@ -34,7 +35,7 @@ def watch():
 
 
 threading.Thread(target=watch, daemon=True).start()
-search.fit(SparseProbe(128), sae.encode(rows), (rows[:, 0] > 0).astype(int))
+search.fit(SparseProbe(128), sae.encode(rows), Labels.of((rows[:, 0] > 0) * 1))
 print(
     f"Encoded and probed in {time.perf_counter() - start:.0f} s, with "
     f"{(max(readings) - readings[0]) / 1e6:.0f} MB beyond the weights."

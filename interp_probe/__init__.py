@@ -1,7 +1,6 @@
 """Find what a probe has learned, why it fails under shift, and what is wrong with its dataset."""
 
-from interp_probe.api import (
-    Run,
+from interp_probe.api.commands import (
     audit,
     cache,
     diagnose,
@@ -15,17 +14,21 @@ from interp_probe.api import (
     tasks,
     train_sae,
 )
+from interp_probe.api.library import Model, load
+from interp_probe.api.runs import Run
 from interp_probe.errors import InputError, InterpProbeError, Unfinished
 
 __all__ = [
     "InputError",
     "InterpProbeError",
+    "Model",
     "Run",
     "Unfinished",
     "audit",
     "cache",
     "diagnose",
     "explain",
+    "load",
     "predict",
     "probe",
     "prune",

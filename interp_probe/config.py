@@ -12,16 +12,16 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
-Pool = Literal["last", "mean", "max"]
-Method = Literal["logistic", "pca", "knn", "xgboost", "mlp", "sae", "attention", "concat", "tfidf"]
+Pool = Literal["last", "mean", "max", "cls"]
 Regime = Literal["standard", "scarcity", "imbalance", "noise", "shift"]
 
 MOST_BYTES = 1_000_000_000  # of an input file
 MOST_ROWS = 500_000
-POOL_HELP = "How a text's tokens become one row."
+POOL_HELP = "How a text's tokens become one row. cls is for encoders."
 PRESETS: dict[str, list[str]] = {
     "starter": ["starter"],
     "gpt2-jb": ["gpt2-small-res-jb:blocks.8.hook_resid_pre"],
@@ -43,7 +43,8 @@ def _text(value: Any) -> Any:
 
 def _items(value: Any) -> list[Any]:
     """One value or several, taken as they are."""
-    return [value] if isinstance(value, str | int | float | os.PathLike) else list(value)
+    single = isinstance(value, str | int | float | os.PathLike) or hasattr(value, "fit")
+    return [value] if single else list(value)
 
 
 def _commas(value: Any) -> list[Any]:
@@ -62,7 +63,6 @@ def option(help: str, metavar: str | None = None, **rules: Any) -> Any:
 
 
 Tasks = Annotated[Sequence[Text], Commas, option("Tasks by name or number, or `all`.", "A,B")]
-TextColumn = Annotated[Text | None, option("The column of texts.", "NAME")]
 Encoding = Annotated[str | None, option("For files that are not Unicode: cp1252, …", "NAME")]
 
 
@@ -78,14 +78,36 @@ class RunSettings(Settings):
 
 
 class FileSettings(Settings):
-    data: Annotated[Any, option("Your own texts: CSV, TSV, JSON, Parquet or xlsx.", "FILE")] = None
-    text_column: TextColumn = None
+    data: Annotated[Any, option("Your own rows: CSV, TSV, JSON, Parquet or xlsx.", "FILE")] = None
+    text_column: Annotated[
+        Sequence[Text], Several, option("The column of texts or chats; twice for a pair.", "NAME")
+    ] = ()
     encoding: Encoding = None
+    slice_column: Annotated[
+        Text | None, option("Report the figures for each value of this column.", "NAME")
+    ] = None
+
+    @field_validator("text_column")
+    @classmethod
+    def _one_or_a_pair(cls, names: Sequence[str]) -> Sequence[str]:
+        names = list(dict.fromkeys(names))
+        if len(names) > 2:
+            raise ValueError("name one column, or the two of a pair")
+        return names
 
 
 class DataSettings(FileSettings):
     task: Annotated[Text | None, option("A benchmark task, by name or number.", "NAME")] = None
     label_column: Annotated[Text | None, option("The column of labels.", "NAME")] = None
+    target: Annotated[
+        Literal["class", "number"], option("Whether the labels are classes or numbers.")
+    ] = "class"
+    group_column: Annotated[
+        Text | None, option("Rows that share its value stay on one side of every split.", "NAME")
+    ] = None
+    role: Annotated[
+        Text | None, option("Pool only this role of a chat, or this column of a pair.", "NAME")
+    ] = None
     positive: Annotated[Text | None, option("The class to detect.", "LABEL")] = None
     description: Annotated[str | None, option("What the positive class is, in a sentence.")] = None
     test: Annotated[Any, option("Test rows [default: a fifth of --data].", "FILE")] = None
@@ -120,7 +142,15 @@ class FeatureSettings(SaeSettings):
 
 
 class MethodSettings(FeatureSettings):
-    methods: Annotated[Sequence[Method], Commas, option("The probes to compare.", min_length=1)] = (
+    methods: Annotated[
+        Sequence[Any],
+        Commas,
+        option(
+            "The probes to compare. There are also ridge, attention and concat.",
+            "A,B",
+            min_length=1,
+        ),
+    ] = (
         "logistic",
         "pca",
         "knn",
@@ -166,6 +196,12 @@ class TasksSettings(Settings):
 
 
 class ProbeSettings(RunSettings, MethodSettings, DataSettings):
+    activations: Annotated[
+        Any,
+        option(
+            "Your own activations, a row for each of --data: .npy, .npz or safetensors.", "FILE"
+        ),
+    ] = None
     layers: Annotated[
         Sequence[NonNegativeInt | Literal["all"]],
         Commas,
@@ -219,6 +255,7 @@ class PruneSettings(RunSettings, ReadingSettings, FeatureSettings, DataSettings)
 
 
 class DiagnoseSettings(PruneSettings):
+    dense: Annotated[bool, option("Diagnose the dense probe [default if there is no SAE].")] = False
     phrase: Annotated[
         str | None, option("The phrase to translate [default: the top latent's].")
     ] = None
@@ -250,7 +287,7 @@ class ReportSettings(Settings):
 
 class TrainSettings(RunSettings, ModelSettings):
     corpus: Annotated[Any, option("Training texts [default: the benchmark's].", "FILE")] = None
-    text_column: TextColumn = None
+    text_column: Annotated[Text | None, option("The column of texts.", "NAME")] = None
     encoding: Encoding = None
     tokens: Annotated[PositiveInt, option("The most tokens to train on.")] = 4_500_000
     width: Annotated[PositiveInt | None, option("Latents [default: 10x the model].", "N")] = None

@@ -10,8 +10,7 @@ from sklearn.metrics import average_precision_score
 
 import interp_probe
 from interp_probe import Unfinished
-from interp_probe.analyses import audit as study
-from interp_probe.checks import noise, views
+from interp_probe.checks import noise, registry, views
 from interp_probe.data.copies import near_groups
 from interp_probe.model import hub
 
@@ -36,7 +35,7 @@ def rows_of(run):
 @pytest.fixture
 def only(monkeypatch):
     return lambda *names: monkeypatch.setattr(
-        study, "CHECKS", {name: study.CHECKS[name] for name in names}
+        registry, "CHECKS", {name: registry.CHECKS[name] for name in names}
     )
 
 
@@ -191,7 +190,9 @@ def test_known_faults_in_the_benchmark(only):
 
 
 def test_a_failed_check_never_reads_as_a_quiet_one(monkeypatch):
-    monkeypatch.setattr(study, "CHECKS", {"arithmetic": lambda audit: 1 / 0})
+    monkeypatch.setattr(
+        registry, "CHECKS", {"arithmetic": registry.Check("arithmetic", lambda *_: 1 / 0)}
+    )
     with pytest.raises(Unfinished, match="arithmetic") as caught:
         audit(ROWS)
     page = Path(caught.value.record["run_dir"], "report.html").read_text()
@@ -238,8 +239,9 @@ def test_judges_vote_blind_and_an_llm_reads_the_classes(llm):
     assert run["agent"][0]["result"] == {"in_class": 1, "in_others": 1, "new": False}
 
 
+@pytest.mark.parametrize("size", [1, 4, 40])
 @pytest.mark.parametrize("landmarks", [1000, 30])
-def test_leave_one_out_scores_equal_refitting(monkeypatch, landmarks):
+def test_held_out_scores_equal_refitting_without_the_row_or_its_group(monkeypatch, landmarks, size):
     monkeypatch.setattr(views, "LANDMARKS", landmarks)
     monkeypatch.setattr(views, "PENALTIES", (0.5,))
     rng = np.random.default_rng(0)
@@ -247,9 +249,10 @@ def test_leave_one_out_scores_equal_refitting(monkeypatch, landmarks):
     kernel, targets = np.exp(X @ X.T - 1).astype(float), y - y.mean()
     some = kernel[:, :landmarks]
     kernel = some @ np.linalg.solve(some[:landmarks], some.T)
-    for row, score in enumerate(views.KernelRidge(X).held_out(y, 2)[:, 1]):
-        rest = np.arange(60) != row
-        weights = np.linalg.solve(kernel[rest][:, rest] + 0.5 * np.eye(59), targets[rest])
+    groups = rng.permutation(60) // size
+    for row, score in enumerate(views.KernelRidge(X).held_out(np.eye(2)[y], groups)[:, 1]):
+        rest = groups != groups[row]
+        weights = np.linalg.solve(kernel[rest][:, rest] + 0.5 * np.eye(rest.sum()), targets[rest])
         assert score == pytest.approx(kernel[row, rest] @ weights, abs=2e-3)
 
 

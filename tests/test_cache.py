@@ -120,8 +120,8 @@ def test_clearing_spares_paid_replies_and_other_files(tiny, empty_cache, cli):
 COUNTER = """
 import sys
 from interp_probe.model.extractor import Extractor
-bench = Extractor(sys.argv[1], max_tokens=4)
-print(bench.count_cut(sys.argv[2:]), bench.token_limit, bench.to_record()["max_tokens"])
+extractor = Extractor(sys.argv[1], max_tokens=4)
+print(extractor.count_cut(sys.argv[2:]), extractor.token_limit, extractor.info.max_tokens)
 assert not {"torch", "transformers"} & set(sys.modules)
 """
 
@@ -145,9 +145,9 @@ def test_auto_is_decided_again_on_another_build_or_hardware(tiny, monkeypatch, t
     monkeypatch.setattr(machine, "ROOT", tmp_path)
     monkeypatch.setattr(precision, "TOLERANCE", np.inf)
     monkeypatch.setattr(precision, "is_fast_at_bfloat16", lambda device: False)
-    assert Extractor(tiny["gpt2"]).to_record()["dtype"] == "float32"
+    assert Extractor(tiny["gpt2"]).info.dtype == "float32"
     monkeypatch.setattr(precision, "is_fast_at_bfloat16", lambda device: True)
-    assert Extractor(tiny["gpt2"]).to_record()["dtype"] == "float32"
+    assert Extractor(tiny["gpt2"]).info.dtype == "float32"
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / file).write_text("flags = 'new'")
-    assert Extractor(tiny["gpt2"]).to_record()["dtype"] == "bfloat16"
+    assert Extractor(tiny["gpt2"]).info.dtype == "bfloat16"

@@ -111,10 +111,10 @@ def test_a_tokenizer_of_another_model_is_refused():
 def test_predict_notices_the_least_change_of_a_weight(name):
     save("llama")
     fit()
-    before, stat = Extractor("model", HOOK).to_record(), Path("model/model.safetensors").stat()
+    before, stat = Extractor("model", HOOK).info, Path("model/model.safetensors").stat()
     edit(nudged(f"model.{name}.weight", 1e-7))
     os.utime("model/model.safetensors", ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert Extractor("model", HOOK).to_record()["weights"] != before["weights"]
+    assert Extractor("model", HOOK).info.weights != before.weights
     with pytest.raises(InputError, match="its weights differ"):
         scores()
 
@@ -123,13 +123,13 @@ def test_predict_takes_the_same_weights_in_any_form():
     plain = save("llama").bfloat16()
     plain.save_pretrained("model")
     fit()
-    expected, record = scores(), Extractor("model", HOOK).to_record()
+    expected, record = scores(), Extractor("model", HOOK).info
     plain.model.float().save_pretrained("copy", max_shard_size="20KB")
     small_models.tokenizer().save_pretrained("copy")
     assert scores(model="copy") == expected
     assert scores(model="copy", dtype="bfloat16") == pytest.approx(expected, abs=0.1)
     edit(nudged("model.layers.2.mlp.up_proj.weight", 1))
-    assert scores() == expected and Extractor("model", HOOK).to_record() != record
+    assert scores() == expected and Extractor("model", HOOK).info != record
 
     config = json.loads(Path("copy/config.json").read_text())
     Path("copy/config.json").write_text(json.dumps(config | {"hidden_act": "relu"}))
@@ -142,7 +142,7 @@ def as_release_020_saved_it(witness):
     probe, about = load_probe(path)
     del about["sae_as_loaded"], about["features"]["weights"], about["features"]["files"]
     about["witness"]["values"] = witness.tolist()
-    save_probe(probe, path, about)
+    save_probe(probe, about["kind"], path, about)
     return probe
 
 

@@ -10,9 +10,13 @@ from sklearn.metrics import roc_auc_score
 
 import interp_probe
 from interp_probe import InputError, render
+from interp_probe.data.dataset import Labels
 from interp_probe.model.sae_source import STARTER
-from interp_probe.probes import quiver
+from interp_probe.policies import QuiverPolicy
+from interp_probe.probes import quiver, search
 from interp_probe.probes.quiver import Contender, first_best, simplest_unbeaten
+from interp_probe.results.base import Difference
+from interp_probe.results.probes import MethodScores, Quiver
 from interp_probe.support import stats
 
 ROWS = sentences(240)
@@ -40,7 +44,7 @@ def test_the_strict_quiver_needs_a_clear_lead(lead, expected):
             ("sae", plain + lead * y + 0.2 * rng.normal(size=400), (9, 16)),
         )
     ]
-    assert simplest_unbeaten(contenders, y).name == expected
+    assert simplest_unbeaten(contenders, Labels.of(y), QuiverPolicy()).name == expected
 
 
 def test_probe_reports_every_method_and_saves_its_pick(cli):
@@ -108,7 +112,7 @@ def test_repeated_rows_with_random_labels_score_at_chance(tiny):
 def test_a_rare_class_works_or_gets_a_plain_message():
     rows = [(text, "yes" if i < 2 else "no") for i, (text, _) in enumerate(ROWS[:47])]
     assert interp_probe.probe(data=rows)["quiver"]["with_sae"]["name"] == "logistic"
-    with pytest.raises(InputError, match="1 rows labelled 'yes'"):
+    with pytest.raises(InputError, match="1 row labelled 'yes'"):
         interp_probe.probe(data=rows[1:])
 
 
@@ -138,9 +142,12 @@ def test_several_classes_go_one_against_the_rest():
 )
 def test_the_verdicts_words_agree_with_its_interval(picked, lead, verdict, said):
     rng, y = np.random.default_rng(0), np.arange(400) % 2
-    gain = stats.paired(y, (1 + lead) * y + rng.normal(size=400), y + rng.normal(size=400))
+    sae, plain = (
+        search.Tested(Labels.of(y), by * y + rng.normal(size=400)) for by in (1 + lead, 1)
+    )
+    gain = sae.against(plain)
     assert quiver.verdict(gain) == verdict
     names = {"with_sae": picked, "without_sae": "logistic", "best_sae": "sae"}
-    record = {key: {"name": name, "test_auc": 0.8} for key, name in names.items()}
-    record |= {"verdict": verdict, "gain": gain.to_record(), "head_to_head": gain.to_record()}
-    assert render.probes._verdict(record).startswith(said)
+    picks = {key: MethodScores(name=name, test_auc=0.8, choice={}) for key, name in names.items()}
+    drawn = Quiver(**picks, gain=Difference.of(gain), head_to_head=Difference.of(gain))
+    assert render.probes._verdict(drawn).startswith(said)

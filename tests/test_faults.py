@@ -16,6 +16,7 @@ from conftest import ANIMAL_TASK, sentences
 import interp_probe
 from interp_probe import InputError
 from interp_probe.analyses import audit, compare
+from interp_probe.checks import registry
 from interp_probe.model.runner import Runner
 from interp_probe.support import storage
 
@@ -101,8 +102,8 @@ def test_a_killed_command_goes_on_to_the_same_result(arguments, number, cli, mon
 
 
 def test_an_audit_of_several_tasks_keeps_the_finished_ones(empty_cache, monkeypatch):
-    monkeypatch.setattr(audit, "CHECKS", {"duplicates": audit.CHECKS["duplicates"]})
-    check, seen = audit.check, []
+    monkeypatch.setattr(registry, "CHECKS", {"duplicates": registry.CHECKS["duplicates"]})
+    check, seen = audit.audit, []
 
     def interrupted_once(one):
         seen.append(one.task.name[:3])
@@ -110,7 +111,7 @@ def test_an_audit_of_several_tasks_keeps_the_finished_ones(empty_cache, monkeypa
             raise KeyboardInterrupt
         return check(one)
 
-    monkeypatch.setattr(audit, "check", interrupted_once)
+    monkeypatch.setattr(audit, "audit", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         interp_probe.audit(tasks="117,130", quick=True, out="run")
     assert len(interp_probe.audit(tasks="117,130", quick=True, out="run")["tasks"]) == 2

@@ -15,7 +15,7 @@ from interp_probe import InputError
 from interp_probe.analyses.inputs import open_task
 from interp_probe.config import DataSettings
 from interp_probe.data import grids, tables
-from interp_probe.data.files import load_task, load_texts
+from interp_probe.data.files import load_texts
 
 ROWS = [
     ("NA", "ham"),
@@ -74,11 +74,11 @@ def load(source, **options):
     if isinstance(source, bytes):
         Path("data.csv").write_bytes(source)
         source = "data.csv"
-    return load_task(DataSettings(data=source, **options))
+    return open_task(DataSettings(data=source, **options))
 
 
 def pairs(task):
-    return list(zip(task.rows.texts, task.rows.labels, strict=True))
+    return list(zip(task.data.examples, task.data.labels, strict=True))
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -86,7 +86,7 @@ def test_every_form_of_file_gives_the_same_rows(name):
     Path(name).write_bytes(FILES[name])
     task = load(name)
     assert pairs(task) == ROWS
-    assert (task.positive, task.negative) == ("spam", "ham")
+    assert task.target.classes[::-1] == ("spam", "ham")
 
 
 def test_python_objects_and_saved_datasets():
@@ -112,22 +112,22 @@ def test_a_space_after_every_delimiter_is_layout():
 
 def test_unquoted_tsv_keeps_its_quotes():
     task = load(b'text\tlabel\n"Hi" she said\t1\nsix " nails\t0\n')
-    assert task.rows.texts == ['"Hi" she said', 'six " nails']
+    assert task.data.examples == ['"Hi" she said', 'six " nails']
 
 
 def test_labels_that_differ_in_case_or_padding_are_one_and_that_is_said():
     task = load([("a", "Spam"), ("b", "spam "), ("c", "Spam"), ("d", "ham")], positive="SPAM")
-    assert (task.classes, task.positive) == (["Spam", "ham"], "Spam")
+    assert (task.target.classes, task.positive) == (("ham", "Spam"), "Spam")
     assert task.notes == ["The label 'spam ' was read as 'Spam'."]
-    assert load([("a", 1.0), ("b", "1"), ("c", 0)]).classes == ["0", "1"]
-    assert len(load([("a", "caf\u00e9"), ("b", "cafe\u0301"), ("c", "tea")]).classes) == 2
+    assert load([("a", 1.0), ("b", "1"), ("c", 0)]).target.classes == ("0", "1")
+    assert len(load([("a", "caf\u00e9"), ("b", "cafe\u0301"), ("c", "tea")]).target.classes) == 2
 
 
 def test_a_legacy_encoding_is_named_not_guessed():
     raw = "text,label\nok,0\ncafé,1\n".encode("cp1252")
     with pytest.raises(InputError, match=r"line 3.*--encoding cp1252"):
         load(raw)
-    assert load(raw, encoding="cp1252").rows.texts[1] == "café"
+    assert load(raw, encoding="cp1252").data.examples[1] == "café"
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_a_legacy_encoding_is_named_not_guessed():
         (b"text,label\na,1\nb,#N/A\nc,0\nd,NaN\n", "rows: 2, 4"),
         (b"text,label\n,1\n,0\n", "Every text"),
         (b"text,label\na,1\nb,1\n", "Every row"),
-        (b"text,label\na,x\nb,y\nc,z\n", "--positive"),
+        (b"text,label\n" + b"".join(b"a,%d.5\n" % i for i in range(30)), "--target number"),
         (b"review,stars\na,1\nb,0\n", "--text-column"),
         (b"text,prompt,label\na,b,1\nc,d,0\n", "choose with --text-column"),
         (b"text,label\nwell, no,1\nb,0\n", "Row 2.*3 fields"),
@@ -174,7 +174,7 @@ def test_a_long_file_is_refused_before_its_end_is_parsed(monkeypatch):
         with pytest.raises(InputError, match="limit"):
             load(name)
     Path("gaps.csv").write_text("text,label\na,1\n" + ",\n" * 100 + "b,0\n")
-    assert load("gaps.csv").rows.texts == ["a", "b"]
+    assert load("gaps.csv").data.examples == ["a", "b"]
 
 
 def test_unlabelled_texts_keep_their_order_and_their_blanks():
@@ -268,7 +268,7 @@ def test_a_class_label_has_one_positive_class_in_every_format():
     dataset.save_to_disk("saved")
     for source in (dataset, "data.parquet", "saved"):
         task = load(source, test=coded)
-        assert task.positive == "bad" and task.rows.labels == task.test.labels == [
+        assert task.positive == "bad" and task.data.labels == task.test.labels == [
             "ok",
             "bad",
             "ok",

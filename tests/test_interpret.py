@@ -13,6 +13,8 @@ from interp_probe.latents.score import Question, is_reliable
 from interp_probe.latents.windows import window
 from interp_probe.model.extractor import Extractor
 from interp_probe.model.trace import make_traces
+from interp_probe.policies import DescriptionPolicy
+from interp_probe.results.base import Score
 from interp_probe.shortcuts import edits, mining
 from interp_probe.shortcuts.cues import Cue
 
@@ -27,7 +29,7 @@ def evidence_for(fires, texts=TEXTS):
         words = [token[0].strip() for token in tokens]
         values = [[float(fires(words, i))] for i in range(len(words))]
         rows.append((np.array([token.span() for token in tokens]), np.array(values)))
-    return Evidence(0, make_traces(texts, rows)[0], len(texts), seed=0)
+    return Evidence(0, lambda _: make_traces(texts, rows)[0], texts, len(texts), seed=0)
 
 
 def detection(evidence):
@@ -47,12 +49,12 @@ def detection(evidence):
 def test_local_descriptions_recover_a_known_latent(fires, said):
     evidence = evidence_for(fires)
     assert said in str(rules.learn(evidence))
-    assert detection(evidence)["value"] == 1
+    assert detection(evidence).value == 1
 
 
 def test_a_latent_that_fires_at_random_scores_near_chance():
     rng = random.Random(0)
-    scores = [detection(evidence_for(lambda *_: rng.random() < 0.02))["value"] for _ in range(8)]
+    scores = [detection(evidence_for(lambda *_: rng.random() < 0.02)).value for _ in range(8)]
     assert np.mean(scores) == pytest.approx(0.5, abs=0.08)
 
 
@@ -137,10 +139,10 @@ def test_a_planted_cue_is_mined_once_and_whole(cue):
 
 def test_an_edit_test_tells_the_cue_from_any_edit():
     edited = edits.make(Cue("phrase", "goat"), TEXTS, 40, seed=0)
-    assert edited.effect(lambda texts: np.array(["goat" in text for text in texts], float))["moved"]
-    assert not edited.effect(lambda texts: np.array([len(text.split()) for text in texts], float))[
-        "moved"
-    ]
+    assert edited.effect(lambda texts: np.array(["goat" in text for text in texts], float)).moved
+    assert not edited.effect(
+        lambda texts: np.array([len(text.split()) for text in texts], float)
+    ).moved
 
 
 @pytest.mark.parametrize(
@@ -178,8 +180,9 @@ def test_a_cue_is_mined_whole_in_any_script(words, gap):
     ],
 )
 def test_a_reliable_description_beats_its_own_floor(detection, floor, reliable):
-    scores = {"detection": {"value": detection}} | ({"floor": {"value": floor}} if floor else {})
-    assert is_reliable(scores) == reliable
+    given = {"detection": detection, "floor": floor}
+    scores = {name: Score(value=value, low=0, high=1) for name, value in given.items() if value}
+    assert is_reliable(scores, DescriptionPolicy()) == reliable
 
 
 def test_the_dense_direction_needs_no_sae(animals):

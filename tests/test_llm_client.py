@@ -127,7 +127,7 @@ def test_every_attempt_that_may_be_billed_is_booked(llm, fault):
     asker = client(llm.name, max_cost=2.5, **priced(llm, [0, 250]))  # $1 a call at the worst
     with pytest.raises(InterpProbeError, match="--max-cost"):
         asker.ask(requests(9), "")
-    used = asker.ledger.to_record()
+    used = vars(asker.ledger.usage)
     assert len(llm.asked) == used["calls"] == used["estimated"] == used["cost"] == 2
 
 
@@ -137,7 +137,7 @@ def test_a_dropped_connection_is_booked_and_tried_again():
     with mock.serve() as url:
         asker = client(mock.name, base_url=url, **priced(mock, [0, 250]))
         assert asker.ask(requests(1), "")[0].answer
-    used = asker.ledger.to_record()
+    used = vars(asker.ledger.usage)
     assert (used["calls"], used["failures"], used["cost"]) == (3, 0, pytest.approx(2.0025))
 
 
@@ -162,7 +162,7 @@ def test_cache_writes_and_unreported_thinking_are_paid_for(llm, usage, cost):
     llm.usage = lambda asked: usage
     asker = client(llm.name, **priced(llm, [1, 10]))
     asker.ask(requests(1), "")
-    assert asker.ledger.to_record()["cost"] == pytest.approx(cost, rel=0.05)
+    assert vars(asker.ledger.usage)["cost"] == pytest.approx(cost, rel=0.05)
 
 
 def test_no_prompt_reaches_a_long_context_price(gpt):
@@ -212,7 +212,7 @@ def post(name, *lines):
 
 def exchange(asked):
     asker = client("exchange/post")
-    return asker.ask(asked, ""), asker.ledger.to_record()
+    return asker.ask(asked, ""), vars(asker.ledger.usage)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def audit(mock, classes, text):
         y=np.arange(len(texts)) % classes,
         classes=[str(code) for code in range(classes)],
         task=SimpleNamespace(name="news", description=TASK, positive="1", positive_by="option"),
-        explainer=SimpleNamespace(interpreters=mock.interpreters),
+        interpreters=mock.interpreters,
         settings=AuditSettings(judges=mock.name),
         example=lambda row: row,
     )
@@ -76,7 +76,7 @@ def test_no_schema_grows_with_the_input(llm):
     judged = llm.interpreters.main.judge([(signals(count), TASK, None) for count in (1, 65)])
     assert [judgement.relevance for judgement in judged[1]] == [i / 100 for i in range(65)]
     for classes in (2, 20):
-        assert opinions.class_names(audit(llm, classes, lambda size: "A text.")) == []
+        assert opinions.class_names(audit(llm, classes, lambda size: "A text."), {}).findings == []
     for job in ("rank", "classes"):
         few, many = llm.jobs(job)
         assert few.schema == many.schema and many.max_tokens >= 4000
@@ -147,7 +147,7 @@ def test_classes_and_votes_fit(small, text):
     small.script["classes"] = read
     small.script["vote"] = lambda asked: {"labels": [t.split()[-1] for t in asked.numbered]}
     data = audit(small, 9, text)
-    (finding,) = opinions.class_names(data)
+    (finding,) = opinions.class_names(data, {}).findings
     assert 'The class "7"' in finding.summary and finding.examples[0] == 7
     assert opinions._vote(data, list(range(20))) == {i: str(i % 9) for i in range(20)}
     assert all(TASK in asked.prompt for asked in small.asked)

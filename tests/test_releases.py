@@ -93,7 +93,7 @@ def test_an_older_probe_still_finds_its_release(fetched, monkeypatch, device):
     probe, about = load_probe(Path("run/probe.safetensors"))
     del about["features"]["weights"]
     about["features"] |= {"sae_fingerprint": about.pop("sae_as_loaded"), "device": device}
-    save_probe(probe, Path("run/probe.safetensors"), about)
+    save_probe(probe, "sae", Path("run/probe.safetensors"), about)
     if device == "cuda":
         round_otherwise(monkeypatch)
     assert predict("then", monkeypatch) == pytest.approx(expected, abs=1e-3)

@@ -43,7 +43,7 @@ def test_text_stays_text_in_the_terminal(hostile):
 
 def test_text_stays_text_in_the_spreadsheet_and_markdown(hostile):
     with Path(hostile["run_dir"], "rows.csv").open(encoding="utf-8", newline="") as file:
-        cells = [cell for row in csv.explainer(file) for cell in row]
+        cells = [cell for row in csv.reader(file) for cell in row]
     assert "'=SUM(A1)" in cells and not any(cell.startswith("=") for cell in cells)
     markdown = Path(hostile["run_dir"], "report.md").read_text()
     assert "&lt;script&gt;" in markdown and "<script" not in markdown

@@ -6,8 +6,9 @@ from sae_probes import utils_data as peer
 
 from interp_probe import InputError
 from interp_probe.data import benchmark, corpus, regimes, splits
-from interp_probe.data.dataset import Rows, Task
-from interp_probe.probes import search
+from interp_probe.data.dataset import Dataset, Labels, Task
+from interp_probe.data.folds import strict_folds
+from interp_probe.data.targets import Binary
 
 SOME = ["5_hist_fig_ismale", "41_truthqa_tf", "66_living-room", "131_temp_cat_Typical Time"]
 
@@ -16,8 +17,8 @@ def test_every_task_matches_the_package():
     assert list(benchmark.catalog()) == peer.get_numbered_binary_tags()
     for name in benchmark.catalog():
         task, frame = benchmark.load(name), peer.read_numbered_dataset_df(name)
-        assert task.rows.texts == frame["prompt"].tolist()
-        assert task.positive in task.classes and len(task.classes) == 2
+        assert task.data.examples == frame["prompt"].tolist()
+        assert task.positive == task.target.classes[1] and len(task.target.classes) == 2
         y, n = peer.get_yvals(name), min(1024, len(frame) - 100)
         split = splits.split(task, "paper")
         train, test = peer.get_train_test_indices(y, n, len(y) - n - 1)
@@ -29,12 +30,12 @@ def test_the_eight_shifted_sets_use_their_tasks_labels():
         benchmark.load(name) for name, entry in benchmark.catalog().items() if "shift" in entry
     ]
     assert len(tasks) == 8
-    assert all(sorted(set(task.shifted.labels)) == task.classes for task in tasks)
+    assert all(task.shifted.counts.all() for task in tasks)
 
 
 def test_the_positive_class_is_the_one_that_the_name_promises():
-    rows = benchmark.load(66).binary(benchmark.load(66).rows)
-    ends = np.array([text.lower().endswith("living room") for text in rows.texts])
+    rows = benchmark.load(66).data
+    ends = np.array([text.lower().endswith("living room") for text in rows.examples])
     assert ends[rows.y == 1].mean() > 0.95 and ends[rows.y == 0].mean() < 0.01
 
 
@@ -68,20 +69,22 @@ def test_no_text_straddles_a_strict_split(regime):
     task = benchmark.load(6)
     for level in regimes.levels(task, regime, "strict"):
         cut = regimes.cut(task, regime, level, "strict", 42)
-        assert len(set(cut.train.texts)) == len(cut.train)
-        assert not set(cut.train.texts) & set(cut.test.texts)
+        assert len(set(cut.train.examples)) == len(cut.train)
+        assert not set(cut.train.examples) & set(cut.test.examples)
         assert set(cut.train.y) == set(cut.test.y) == {0, 1}
 
 
 def test_the_seed_sets_the_split():
-    first, again, other = (splits.split(benchmark.load(22), seed=s).train.texts for s in (1, 1, 2))
+    first, again, other = (
+        splits.split(benchmark.load(22), seed=s).train.examples for s in (1, 1, 2)
+    )
     assert first == again and set(first) != set(other)
 
 
 def test_a_text_takes_its_commonest_label_and_ties_are_left_out():
-    task = Task("t", None, Rows(list("aaabbc"), list("100101")), "1")
-    part, notes = splits.distinct(task.binary(task.rows))
-    assert dict(zip(part.texts, part.y, strict=True)) == {"a": 0, "c": 1}
+    task = Task("t", None, Dataset.labelled("aaabbc", "100101", Binary()), "1")
+    part, notes = splits.distinct(task.data)
+    assert dict(zip(part.examples, part.y, strict=True)) == {"a": 0, "c": 1}
     assert len(notes) == 2
 
 
@@ -89,9 +92,9 @@ def test_the_starters_training_text_holds_no_test_or_shifted_row():
     texts = set(corpus.training_texts(42))
     for name in ("6_hist_fig_isamerican", "66_living-room", "161_agnews_0"):
         task = benchmark.load(name)
-        held = splits.split(task).test.texts + splits.split(task, "paper").test.texts
-        assert not texts & set(held + (task.shifted.texts if task.shifted else []))
-        assert texts & set(task.rows.texts)
+        held = splits.split(task).test.examples + splits.split(task, "paper").test.examples
+        assert not texts & set(held + (task.shifted.examples if task.shifted else []))
+        assert texts & set(task.data.examples)
 
 
 def copied(count, alphabet, gap, edits):
@@ -101,7 +104,7 @@ def copied(count, alphabet, gap, edits):
     labels = rng.choices("01", k=count)
     rows = [(edit(text), y) for edit in edits for text, y in zip(texts, labels, strict=True)]
     origins = {text: i % count for i, (text, _) in enumerate(rows)}
-    return Rows(*map(list, zip(*rows, strict=True))), origins
+    return Dataset.labelled(*zip(*rows, strict=True), Binary()), origins
 
 
 EDITS = [str, "Fwd: {}".format, "{} ".format, "{} via app".format, str.upper]
@@ -112,32 +115,34 @@ SCRIPTS = [([f"w{i}" for i in range(500)], " "), ([chr(0x4E00 + i) for i in rang
 def test_near_copies_stay_on_one_side_of_every_split_and_fold(script):
     rows, origins = copied(150, *script, EDITS)
     split = splits.split(Task("t", None, rows, "1"))
-    train, test = (np.array([origins[t] for t in part.texts]) for part in (split.train, split.test))
+    train, test = (
+        np.array([origins[t] for t in part.examples]) for part in (split.train, split.test)
+    )
     assert not set(train) & set(test) and len(test) == len(set(test)) == pytest.approx(30, abs=2)
-    folds = search.strict_folds(split.train.y, 0, split.train.groups)
+    folds = strict_folds(split.train, 0)
     assert len(folds) == 5 and not any(set(train[a]) & set(train[b]) for a, b in folds)
 
 
 def test_given_rows_count_once_and_never_if_they_copy_a_training_row():
     rows, origins = copied(60, *SCRIPTS[0], [str, str, "RT {}".format, "@a {}".format])
-    task = Task("t", None, Rows(rows.texts[:40], rows.labels[:40]), "1", test=rows, shifted=rows)
+    task = Task("t", None, rows.first(40), "1", test=rows, shifted=rows)
     split = splits.split(task)
     for part in (split.test, split.shifted):
-        assert sorted(origins[text] for text in part.texts) == list(range(40, 60))
+        assert sorted(origins[text] for text in part.examples) == list(range(40, 60))
 
 
 def test_a_shared_preamble_makes_no_copies():
     rows, _ = copied(200, *SCRIPTS[0], [str])
     preambles = [" ".join(f"{letter}{i}" for i in range(80)) for letter in "ab"]
-    texts = [f"{preambles[i % 2]} {text}" for i, text in enumerate(rows.texts)]
-    assert splits.split(Task("t", None, Rows(texts, rows.labels), "1")).sizes["test"] >= 38
+    texts = [f"{preambles[i % 2]} {text}" for i, text in enumerate(rows.examples)]
+    assert splits.split(Task("t", None, Dataset.build(texts, rows), "1")).sizes.test >= 38
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_every_group_fold_holds_both_classes(seed):
     rng = np.random.default_rng(seed)
     y, groups = (rng.random(40) < 0.15) * 1, rng.integers(0, 15, 40)
-    folds = search.strict_folds(y, seed, groups)
+    folds = strict_folds(Labels.of(y, groups=groups), seed)
     assert folds and sorted(np.concatenate([held for _, held in folds])) == list(range(40))
     for rows, held in folds:
         assert set(y[held]) == set(y[rows]) == {0, 1} and not set(groups[rows]) & set(groups[held])

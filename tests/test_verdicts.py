@@ -7,15 +7,18 @@ import pytest
 from scipy import sparse
 from scipy.special import ndtri
 
-from interp_probe.analyses import causes, diagnose, doubts, survey
-from interp_probe.analyses.refits import Refits
-from interp_probe.data.dataset import Part
+from interp_probe.analyses import causes, diagnose, survey
+from interp_probe.analyses.pruning import decisions
+from interp_probe.analyses.pruning.refits import Refits
+from interp_probe.data.dataset import Dataset, Labels
+from interp_probe.data.folds import strict_folds
 from interp_probe.latents.interpreter import Judgement
-from interp_probe.probes import search
+from interp_probe.policies import DiagnosePolicy
 from interp_probe.shortcuts.changes import Changes, find_changes
 from interp_probe.shortcuts.verdicts import decide
 from interp_probe.support import stats
 
+POLICY = DiagnosePolicy()
 SHORTCUT = {
     "described": True,
     "is_formatting": False,
@@ -32,7 +35,7 @@ SHORTCUT = {
 
 
 def part(texts):
-    return Part(list(texts), np.arange(len(texts)) % 2, *[np.arange(len(texts))] * 2)
+    return Dataset.build(texts, Labels.of(np.arange(len(texts)) % 2))
 
 
 @pytest.mark.parametrize(
@@ -55,20 +58,25 @@ def part(texts):
     ],
 )
 def test_a_cue_is_spurious_only_on_evidence(change, verdict):
-    assert decide(SimpleNamespace(**SHORTCUT | change)).verdict == verdict
+    assert decide(SimpleNamespace(**SHORTCUT | change), POLICY).verdict == verdict
 
 
 def test_not_even_an_llm_may_cut_the_only_signal():
     opinion = Judgement(0, True, "An accident.")
-    assert decide(SimpleNamespace(**SHORTCUT), opinion) is opinion
+    assert decide(SimpleNamespace(**SHORTCUT), POLICY, opinion) is opinion
     assert (
-        decide(SimpleNamespace(**SHORTCUT | {"rest_predicts": False}), opinion).verdict == "unknown"
+        decide(SimpleNamespace(**SHORTCUT | {"rest_predicts": False}), POLICY, opinion).verdict
+        == "unknown"
     )
 
 
 def test_doubts_need_instability_or_a_surge():
-    assert "unstable" in doubts.doubt(0.1, 0.5, None) and "shift" in doubts.doubt(0.9, 0.2, 0.6)
-    assert doubts.doubt(0.9, 0.5, 0.6) is doubts.doubt(None, 0.5, None) is None
+    assert "unstable" in decisions.doubt(0.1, 0.5, None, POLICY) and "shift" in decisions.doubt(
+        0.9, 0.2, 0.6, POLICY
+    )
+    assert (
+        decisions.doubt(0.9, 0.5, 0.6, POLICY) is decisions.doubt(None, 0.5, None, POLICY) is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,19 +90,19 @@ def test_doubtful_latents_go_from_the_worst_up_while_validation_can_spare_them(
         return 0.9 - 0.01 * len(set(needed) - set(kept))
 
     doubtful = dict.fromkeys([1, 2, 3, 5], "unstable")
-    assert doubts.spare([1, 2, 3, 4, 5], doubtful, safe, validate) == leaving
-    assert doubts.spare([1, 2], doubtful, [], lambda kept: None) == []
+    assert decisions.spare([1, 2, 3, 4, 5], doubtful, safe, validate, POLICY) == leaving
+    assert decisions.spare([1, 2], doubtful, [], lambda kept: None, POLICY) == []
 
 
 def test_chosen_latents_validate_at_chance_on_noise():
     train, found = part(["x"] * 300), []
-    folds = search.strict_folds(train.y, 0)
+    folds = strict_folds(train, 0)
     for seed in range(12):
         X = sparse.random_array((300, 4000), density=0.05, format="csr", rng=seed)
         refits = Refits(X, train, "strict", 0)
         fitted = refits.fit(refits.ranking[:32])
         assert sorted(fitted.probe.latents_) == sorted(refits.ranking[:32])
-        found.append([fitted.val_auc, survey.nested_choice(X, train.y, 32, folds)[1]])
+        found.append([fitted.validation, survey.nested_choice(X, train, 32, folds)[1]])
     assert np.mean(found, axis=0) == pytest.approx(0.5, abs=0.03)
 
 
@@ -107,15 +115,17 @@ def ladder(rng, rows, start, **aucs):
 
     names = ("shifted", "reread", "pruned", "without_cues", "dense", "retrained")
     steps = {name: placements(aucs.get(name, aucs["shifted"])) for name in names}
-    before = (stats.difference(y, placements(auc)) for auc in (start, aucs.get("as_few", start)))
-    return causes.Ablations(*before, y, **steps)
+    before = (Labels.of(y).estimate(placements(auc)) for auc in (start, aucs.get("as_few", start)))
+    return causes.Ablations(*before, Labels.of(y), **steps)
 
 
 @pytest.mark.parametrize(("rows", "auc"), [(20, 0.7), (60, 0.8), (200, 0.65), (60, 0.97)])
 def test_no_shift_is_given_a_cause_in_one_draw_of_twenty_at_most(rows, auc):
     rng = np.random.default_rng(0)
     ladders = [ladder(rng, rows, auc, shifted=auc) for _ in range(200)]
-    assert np.mean([causes.verdict(own, Changes())[0] is not None for own in ladders]) <= 0.05
+    assert (
+        np.mean([causes.verdict(own, Changes(), POLICY)[0] is not None for own in ladders]) <= 0.05
+    )
     assert np.mean([own.fall.low <= 0 <= own.fall.high for own in ladders]) >= 0.92
 
 
@@ -134,8 +144,8 @@ def test_no_shift_is_given_a_cause_in_one_draw_of_twenty_at_most(rows, auc):
 )
 def test_a_cause_needs_evidence_of_its_own(aucs, changes, cause):
     steps = ladder(np.random.default_rng(0), 600, 0.95, **{"shifted": 0.5} | aucs)
-    assert causes.verdict(steps, changes)[0] == cause
-    assert causes.apportion(steps, changes)[cause] > 0.7 * steps.fall.value
+    assert causes.verdict(steps, changes, POLICY)[0] == cause
+    assert causes.apportion(steps, changes, POLICY)[cause] > 0.7 * steps.fall.value
 
 
 def test_what_is_chosen_on_shifted_labels_is_scored_on_other_rows():

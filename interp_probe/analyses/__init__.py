@@ -1,1 +1,1 @@
-"""One module a command. Each takes its settings and a folder, and returns results for a record."""
+"""One module a command. Each `run` takes its settings and a folder, and returns a typed result."""

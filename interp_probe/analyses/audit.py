@@ -2,75 +2,96 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import asdict
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from interp_probe.analyses import slices
 from interp_probe.analyses.inputs import open_task
-from interp_probe.checks import labels, latents, opinions, repeats, self_check, shape, shortcuts
-from interp_probe.checks.base import SEVERITIES, Audit, Finding, Skip
+from interp_probe.checks import latents, outliers, repeats, shape  # noqa: F401  (they register)
+from interp_probe.checks.data import AuditData
+from interp_probe.checks.labels import LabelResult
+from interp_probe.checks.opinions import JudgesResult
+from interp_probe.checks.pairs import SidesResult
+from interp_probe.checks.registry import result_of, run_checks
+from interp_probe.checks.self_check import SelfCheckResult
+from interp_probe.checks.shortcuts import SurfaceResult
 from interp_probe.config import AuditSettings, DataSettings
 from interp_probe.data import benchmark
 from interp_probe.data.dataset import Task
+from interp_probe.data.example import as_lines
 from interp_probe.data.objects import from_object
-from interp_probe.errors import InputError, InterpProbeError, first_line
+from interp_probe.errors import InputError
 from interp_probe.latents.explainer import Explainer
 from interp_probe.latents.interpreters import Interpreters
 from interp_probe.latents.likeness import embedder
 from interp_probe.model.extractor import Extractor, open_extractor
-from interp_probe.runs.records import Record, lasting_settings, total_cut
+from interp_probe.policies import AuditPolicy
+from interp_probe.results.audit import SEVERITIES, AuditedTask, AuditResult, TaskLine
+from interp_probe.results.base import CutTexts, Slice, dump, parse
+from interp_probe.runs.records import lasting_settings
 from interp_probe.runs.spreadsheet import write_csv
 from interp_probe.support.progress import track
 from interp_probe.support.storage import forget, remember, write_text
 
-CHECKS: dict[str, Callable[[Audit], list[Finding]]] = {
-    "duplicates": repeats.duplicates,
-    "conflicts": repeats.conflicts,
-    "leakage": repeats.leakage,
-    "imbalance": shape.imbalance,
-    "empty or cut-off texts": shape.broken_texts,
-    "shifted set": shape.shift,
-    "surface shortcuts": shortcuts.surface_shortcuts,
-    "latent shortcuts": latents.latent_shortcuts,
-    "label errors": labels.label_errors,
-    "class names": opinions.class_names,
-    "judges": opinions.judges,
-    "self-check": self_check.self_check,
-}
 LEFT_OUT_IF = ("empty", "flagged", "in_test")
+RowColumns = Mapping[str, Sequence[Any]]
 
 
-def run(settings: AuditSettings, folder: Path) -> Record:
+def run(settings: AuditSettings, folder: Path) -> AuditResult:
     if settings.tasks and (settings.task or settings.data is not None):
         raise InputError("Give only one of --task, --tasks and --data.")
     one_task = {*DataSettings.model_fields, "cleaned"} & settings.model_fields_set
-    if settings.tasks and (
-        named := sorted(name for name in one_task if getattr(settings, name) is not False)
-    ):
+    named = sorted(name for name in one_task if getattr(settings, name) is not False)
+    if settings.tasks and named:
         flag = "--" + named[0].replace("_", "-")
         raise InputError(
             f"{flag} is for one dataset. Leave it out, or use --task in place of --tasks."
         )
-    task = None if settings.tasks else open_task(settings, binary=False)
-    interpreters = Interpreters(settings, settings.device)
+    task = None if settings.tasks else open_task(settings, all_classes=True)
+    if task and settings.slice_column and settings.slice_column not in task.data.columns:
+        raise InputError("An audit checks the rows of --data, so --slice-column must be there.")
+    if settings.judges and settings.target == "number":
+        raise InputError("--judges vote on classes. Leave it out with --target number.")
+    interpreters, policy = Interpreters(settings, settings.device), AuditPolicy()
     for name in settings.judges:
         interpreters.client(name)  # a misspelt judge is refused before any work
-    explainer = Explainer(_extractor(settings), interpreters, settings, settings.seed)
-    results = _one(task, settings, explainer, folder) if task else _many(settings, explainer)
-    results |= {"features": explainer.extractor.to_record(), **interpreters.to_record()}
+    explainer = Explainer(_extractor(settings), interpreters, settings, settings.seed, policy)
+    if task:
+        result = _one(AuditData(task, settings, explainer, policy), folder)
+    else:
+        result = _many(settings, explainer, policy)
+    return replace(
+        result,
+        features=explainer.extractor.info,
+        interpreter=interpreters.main.name,
+        llm=interpreters.ledger.usage,
+        policy=policy.thresholds(),
+        error=_error(result, settings),
+    )
 
-    if failed := [check for check in results["checks"] if check["status"] == "failed"]:
-        results["error"] = (
-            f"The audit is incomplete: the check for {failed[0]['name']} failed "
-            f"({failed[0]['why']})."
-        )
-    elif settings.fail_on:
-        counted = SEVERITIES[: SEVERITIES.index(settings.fail_on) + 1]
-        if count := sum(finding["severity"] in counted for finding in results["findings"]):
-            results["error"] = f"--fail-on {settings.fail_on}: {count} findings are that severe."
-    return results
+
+def audit(data: AuditData) -> tuple[AuditResult, RowColumns]:
+    """What the checks find, and what they say of each row."""
+    results, statuses = run_checks(data)
+    findings = [finding for own in results.values() for finding in own.findings]
+    labels, judged = result_of(results, LabelResult), result_of(results, JudgesResult)
+    result = AuditResult(
+        findings=sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)),
+        checks=statuses,
+        review=list(judged.review or labels.review),
+        labels=labels.summary,
+        self_check=result_of(results, SelfCheckResult).found,
+        judges=judged.judges,
+        sides=list(result_of(results, SidesResult).sides),
+        agent=list(result_of(results, SurfaceResult).transcript),
+        cut_texts=data.extractor.cut_texts(data.task.data.examples),
+    )
+    return result, {name: cells for own in results.values() for name, cells in own.columns.items()}
 
 
 def _extractor(settings: AuditSettings) -> Extractor:
@@ -79,104 +100,89 @@ def _extractor(settings: AuditSettings) -> Extractor:
     unread = {"preset", "sae", "model", "hook", "corpus"}
     if named := sorted(unread & settings.model_fields_set):
         raise InputError(f"--quick has a model of its own. Leave out --quick or --{named[0]}.")
-    return embedder(settings.device, settings.max_tokens, settings.dtype)
+    return embedder(settings.device, settings.max_tokens, settings.dtype, settings.role)
 
 
-def check(audit: Audit) -> Record:
-    findings: list[Finding] = []
-    checks = []
-    for name, function in CHECKS.items():
-        try:
-            found = function(audit)
-            findings += found
-            checks.append({"name": name, "status": "ran", "findings": len(found)})
-        except Skip as reason:
-            checks.append({"name": name, "status": "skipped", "why": str(reason)})
-        except (InterpProbeError, OSError):
-            raise  # the remedy is the user's, and later checks would meet the same wall
-        except Exception as error:
-            checks.append({"name": name, "status": "failed", "why": first_line(error)})
-    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    return {
-        "findings": [asdict(finding) for finding in findings],
-        "checks": checks,
-        **audit.extras,
-    } | {"cut_texts": audit.explainer.extractor.cut_record(audit.task.rows.texts)}
+def _error(result: AuditResult, settings: AuditSettings) -> str | None:
+    if failed := [check for check in result.checks if check.status == "failed"]:
+        return f"The audit is incomplete: the check for {failed[0].name} failed ({failed[0].why})."
+    counted = SEVERITIES[: SEVERITIES.index(settings.fail_on) + 1] if settings.fail_on else ()
+    count = sum(finding.severity in counted for finding in result.findings)
+    return f"--fail-on {settings.fail_on}: {count} findings are that severe." if count else None
 
 
-def _one(task: Task, settings: AuditSettings, explainer: Explainer, folder: Path) -> Record:
-    audit = Audit(task, settings, explainer)
-    results = check(audit)
-    rows = task.rows
+def _one(data: AuditData, folder: Path) -> AuditResult:
+    task, rows, (result, found) = data.task, data.task.data, audit(data)
     columns = {
         "row": range(len(rows)),
         "label": rows.labels,
         "label_error_score": [None] * len(rows),
     }
-    columns |= audit.columns | {"text": rows.texts}
-    write_csv(folder / "rows.csv", list(columns), zip(*columns.values(), strict=True))
-    return {
-        "task": task.to_record()
-        | {"classes": dict(Counter(rows.labels)), "distinct": len(audit.texts)},
-        **results,
-        "cleaned_rows": _write_cleaned(audit, folder / "cleaned.jsonl")
-        if settings.cleaned
-        else None,
-        "notes": task.notes,
-    }
+    table = {**columns, **found, "text": map(as_lines, rows.examples)}
+    write_csv(folder / "rows.csv", list(table), zip(*table.values(), strict=True))
+    classes = dict(Counter(rows.labels)) if task.target.classes else {}
+    cleaned = data.settings.cleaned
+    return replace(
+        result,
+        task=AuditedTask(**vars(task.info), classes=classes, distinct=len(data.texts)),
+        slices=_slices(task, np.array(found["flagged"])) if "flagged" in found else [],
+        cleaned_rows=_write_cleaned(data, found, folder / "cleaned.jsonl") if cleaned else None,
+        notes=task.notes,
+    )
 
 
-def _write_cleaned(audit: Audit, path: Path) -> int:
+def _slices(task: Task, flagged: np.ndarray) -> list[Slice]:
+    each = list(slices.each(task.data.column(task.columns.slice)))
+    found = [
+        Slice(part="data", value=value, rows=len(rows), flagged=slices.share(flagged[rows]))
+        for value, rows in each
+    ]
+    return slices.worst_first(found, [flagged[rows].mean() for _, rows in each])
+
+
+def _write_cleaned(data: AuditData, found: RowColumns, path: Path) -> int:
     """JSON Lines keeps every text exactly, where a CSV would have to disarm formulas."""
-    rows = audit.task.rows
-    table = audit.task.source or from_object("rows", {"text": rows.texts, "label": rows.labels})
+    rows = data.task.data
+    table = data.task.source or from_object("rows", {"text": rows.examples, "label": rows.labels})
     kept: dict[int, str] = {}
-    for row, text in enumerate(audit.row_texts.tolist()):
-        faulty = any(audit.columns[name][row] for name in LEFT_OUT_IF if name in audit.columns)
-        if audit.settled[text] and audit.row_labels[row] == audit.y[text] and not faulty:
-            line = json.dumps(dict(zip(table.columns, table.rows[row], strict=True)), default=str)
-            kept.setdefault(text, line + "\n")
+    for row, text in enumerate(data.row_texts.tolist()):
+        faulty = any(found[name][row] for name in LEFT_OUT_IF if name in found)
+        if data.settled[text] and data.row_labels[row] == data.y[text] and not faulty:
+            cells = dict(zip(table.columns, table.rows[row], strict=True))
+            kept.setdefault(text, json.dumps(cells, default=_plain) + "\n")
     write_text(path, "".join(kept.values()))
     return len(kept)
 
 
-def _many(settings: AuditSettings, explainer: Explainer) -> Record:
+def _plain(cell: Any) -> Any:
+    return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else str(cell)
+
+
+def _many(settings: AuditSettings, explainer: Explainer, policy: AuditPolicy) -> AuditResult:
     """One line for each task. Finished tasks are kept, so that a killed run goes on."""
-    names = benchmark.find_all(settings.tasks)
-    identity = (
-        lasting_settings(settings),
-        explainer.extractor.to_record(),
-        version("interp-probe"),
-    )
-    table, findings, checks, cuts = [], [], [], []
+    names, problems = benchmark.find_all(settings.tasks), explainer.interpreters.ledger.problems
+    identity = (lasting_settings(settings), dump(explainer.extractor.info), version("interp-probe"))
+    lines, findings, checks, cuts = [], [], [], []
     with track("Auditing tasks", len(names)) as advance:
         for name in names:
-            failures = explainer.interpreters.ledger.problems.total()
-            task = benchmark.load(name)
-            results = remember(
-                "audit", (name, identity), partial(check, Audit(task, settings, explainer))
-            )
-            failed = [
-                c | {"name": f"{c['name']} in {name}"}
-                for c in results["checks"]
-                if c["status"] == "failed"
-            ]
-            if (
-                failed
-                or settings.dry_run
-                or explainer.interpreters.ledger.problems.total() > failures
-            ):
+            failures, task = problems.total(), benchmark.load(name)
+
+            def compute(task: Task = task) -> Any:
+                return dump(audit(AuditData(task, settings, explainer, policy))[0])
+
+            own = parse(AuditResult, remember("audit", (name, identity), compute))
+            failed = [check for check in own.checks if check.status == "failed"]
+            if failed or settings.dry_run or problems.total() > failures:
                 forget("audit", (name, identity))
-            checks += failed
-            cuts.append(results["cut_texts"])
-            findings += [finding | {"task": name} for finding in results["findings"]]
-            table.append(
-                {
-                    "task": name,
-                    "rows": len(task.rows),
-                    "failed_checks": len(failed),
-                    "labels": results.get("labels"),
-                }
+            checks += [replace(check, name=f"{check.name} in {name}") for check in failed]
+            cuts += [own.cut_texts] if own.cut_texts else []
+            findings += [replace(finding, task=name) for finding in own.findings]
+            lines.append(
+                TaskLine(
+                    task=name, rows=len(task.data), failed_checks=len(failed), labels=own.labels
+                )
             )
             advance(1)
-    return {"tasks": table, "findings": findings, "checks": checks, "cut_texts": total_cut(cuts)}
+    return AuditResult(
+        tasks=lines, findings=findings, checks=checks, cut_texts=CutTexts.total(cuts)
+    )

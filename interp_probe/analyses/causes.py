@@ -4,19 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from interp_probe.shortcuts.changes import Changes
+from interp_probe.data.dataset import Labels
+from interp_probe.policies import DiagnosePolicy
+from interp_probe.results.pruning import Changes
 from interp_probe.support import stats
 
 CAUSES = {
     "changed_task": "the shifted set changed the task",
-    "spurious": "the probe leans on spurious latents",
+    "spurious": "the probe leans on spurious signals",
     "no_transfer": "what the probe learned does not carry over, though the model can do the task",
     "no_concept": "the model lacks the concept there, or those labels do not follow the text",
     "unexplained": "unexplained",
 }
-SMALL_FALL = 0.03
-WEAK = 0.65
-REVERSED = 0.35
 
 
 @dataclass(frozen=True)
@@ -26,69 +25,71 @@ class Ablations:
     Each is given by its rows' placements, so that every step has a paired interval.
     """
 
-    start: stats.Difference  # the probe's AUC on the test rows: where the fall begins
-    as_few: stats.Difference  # that of `retrained`'s method on as many training rows
-    y: np.ndarray
+    start: stats.Estimate  # the probe's AUC on the test rows: where the fall begins
+    as_few: stats.Estimate  # that of `retrained`'s method on as many training rows
+    labels: Labels
     shifted: np.ndarray
-    reread: np.ndarray  # the same latents, max-pooled, so that it no longer matters how a row ends
-    pruned: np.ndarray  # the recommended probe
+    reread: np.ndarray  # the same probe, max-pooled, so that it no longer matters how a row ends
+    pruned: np.ndarray | None  # the recommended probe, or a dense one without the spurious cues
     without_cues: np.ndarray | None  # a probe that never sees the cues that the shift breaks
-    dense: np.ndarray  # the dense probe, as trained
+    dense: np.ndarray | None  # the dense probe as trained, if the probe is not that one
     retrained: np.ndarray  # a dense probe, trained on other shifted rows
 
-    def auc(self, placements: np.ndarray) -> stats.Difference:
-        return stats.difference(self.y, placements)
+    def auc(self, placements: np.ndarray) -> stats.Estimate:
+        return self.labels.estimate(placements)
 
     @property
-    def fall(self) -> stats.Difference:
+    def fall(self) -> stats.Estimate:
         return self.start.minus(self.auc(self.shifted))
 
-    def to_record(self) -> dict[str, float]:
-        steps = ("shifted", "reread", "pruned", "without_cues", "dense", "retrained")
-        aucs = {s: self.auc(own).value for s in steps if (own := getattr(self, s)) is not None}
+    @property
+    def aucs(self) -> dict[str, float]:
+        names = ("shifted", "reread", "pruned", "without_cues", "dense", "retrained")
+        aucs = {s: self.auc(own).value for s in names if (own := getattr(self, s)) is not None}
         return {"start": self.start.value, **aucs, "as_few": self.as_few.value}
 
 
-def apportion(ladder: Ablations, changes: Changes) -> dict[str, float]:
+def apportion(steps: Ablations, changes: Changes, policy: DiagnosePolicy) -> dict[str, float]:
     """Each cause gets what removing it clearly wins back. With no clear fall, none gets any."""
     shares = dict.fromkeys(CAUSES, 0.0)
-    if ladder.fall.low <= 0 or ladder.fall.value < SMALL_FALL:
+    if steps.fall.low <= 0 or steps.fall.value < policy.small_fall:
         return shares
-    best, reached = ladder.shifted, ladder.auc(ladder.shifted).value
+    best, reached = steps.shifted, steps.auc(steps.shifted).value
 
     def credit(cause: str, auc: float) -> None:
         nonlocal reached
-        gain = max(min(auc, ladder.start.value) - reached, 0)
+        gain = max(min(auc, steps.start.value) - reached, 0)
         shares[cause] += gain
         reached += gain
 
     def climb(cause: str, step: np.ndarray | None) -> None:
         nonlocal best
-        if step is not None and ladder.auc(step - best).low > 0:
-            credit(cause, ladder.auc(step).value)
+        if step is not None and steps.auc(step - best).low > 0:
+            credit(cause, steps.auc(step).value)
             best = step
 
     if changes.ending:
-        climb("changed_task", ladder.reread)
-    climb("spurious", ladder.pruned)
-    climb("spurious", ladder.without_cues)
+        climb("changed_task", steps.reread)
+    climb("spurious", steps.pruned)
+    climb("spurious", steps.without_cues)
     # If even the best probe so far and the dense one get it backwards, the labels have turned.
-    turned = max(reached, ladder.auc(ladder.dense).value) < REVERSED
-    for step in (ladder.retrained, ladder.dense):
-        if ladder.auc(step).low > 0.5:
+    dense = steps.shifted if steps.dense is None else steps.dense
+    turned = max(reached, steps.auc(dense).value) < policy.reversed_auc
+    for step in (steps.retrained, dense):
+        if steps.auc(step).low > 0.5:
             climb("changed_task" if turned or changes.unanswerable else "no_transfer", step)
-    retrained = ladder.auc(ladder.retrained)
+    retrained = steps.auc(steps.retrained)
     if changes.unanswerable:
-        credit("changed_task", ladder.start.value)
-    elif max(retrained.value, reached) < WEAK and ladder.as_few.minus(retrained).low > 0:
-        credit("no_concept", ladder.as_few.value)  # so few rows were enough before the shift
-    credit("unexplained", ladder.start.value)
+        credit("changed_task", steps.start.value)
+    elif max(retrained.value, reached) < policy.weak_auc and steps.as_few.minus(retrained).low > 0:
+        credit("no_concept", steps.as_few.value)  # so few rows were enough before the shift
+    credit("unexplained", steps.start.value)
     return shares
 
 
-def verdict(ladder: Ablations, changes: Changes) -> tuple[str | None, str]:
+def verdict(steps: Ablations, changes: Changes, policy: DiagnosePolicy) -> tuple[str | None, str]:
     """The main cause, if the probe clearly fell, and the finding in words."""
-    shares, fall, aucs = apportion(ladder, changes), ladder.fall, ladder.to_record()
+    shares, fall, aucs = apportion(steps, changes, policy), steps.fall, steps.aucs
     moved = (
         f"AUC goes from {aucs['start']:.3f} to {aucs['shifted']:.3f}, a change of "
         f"{-fall.value:+.3f} (95% interval {-fall.high:+.3f} to {-fall.low:+.3f})."
@@ -99,9 +100,9 @@ def verdict(ladder: Ablations, changes: Changes) -> tuple[str | None, str]:
     elif cause:
         share = shares[cause] / fall.value
         text = f"{moved} The main cause ({share:.0%} of the fall) is that {CAUSES[cause]}."
-    elif fall.value >= SMALL_FALL:
+    elif fall.value >= policy.small_fall:
         text = f"There are too few rows to tell whether the probe falls. {moved}"
-    elif aucs["start"] < WEAK:
+    elif aucs["start"] < policy.weak_auc:
         text = f"The probe is weak even without shift, so it has little to lose. {moved}"
     else:
         text = f"The probe shows no fall worth explaining under this shift. {moved}"
@@ -112,6 +113,6 @@ def verdict(ladder: Ablations, changes: Changes) -> tuple[str | None, str]:
     if changes.ending:
         text += (
             f" The shifted rows also end differently: {changes.ending}. With max pooling, where "
-            f"the ending matters less, the same latents reach {aucs['reread']:.3f}."
+            f"the ending matters less, the same probe reaches {aucs['reread']:.3f}."
         )
     return cause, text

@@ -1,205 +1,243 @@
 """`diagnose`: why a probe fails under shift, and how its latents fare in other languages."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from interp_probe.analyses import causes, languages, prune
-from interp_probe.analyses.controls import Trial, aucs, edit_test
-from interp_probe.analyses.pruning import Pruning, Suspect
+from interp_probe.analyses import causes, languages, slices
+from interp_probe.analyses.pruning import evidence
+from interp_probe.analyses.pruning.controls import HeldOut, trigger_test
+from interp_probe.analyses.pruning.evidence import Context, Suspect
+from interp_probe.analyses.pruning.selection import Selection, select, spurious
 from interp_probe.config import DiagnoseSettings
-from interp_probe.data.dataset import Part
+from interp_probe.data.dataset import Dataset
+from interp_probe.data.folds import strict_folds
+from interp_probe.data.splits import need_variety
+from interp_probe.errors import InputError
 from interp_probe.latents import stability
+from interp_probe.policies import DiagnosePolicy
 from interp_probe.probes import search
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
-from interp_probe.runs.records import Record
+from interp_probe.results.base import Difference
+from interp_probe.results.pruning import Changes, DiagnosedLatent, DiagnoseResult, Translations
 from interp_probe.shortcuts import mining
-from interp_probe.shortcuts.changes import Changes, find_changes
+from interp_probe.shortcuts.changes import find_changes
 from interp_probe.shortcuts.cues import Cue
-from interp_probe.support import stats
 from interp_probe.support.progress import track
 
 DEFAULT_LANGUAGE = "French"
 LEAST_SHIFTED_ROWS = 10  # of each class
 RETRAINING_ROWS = 200  # the most, of each class
-CARRIES_OVER = 0.5
+ABOUT_LATENTS = {"keep", "drop", "phrase", "language", "translations", "agent", "neuronpedia"}
+NO_SHIFT = "There are no shifted rows, so there is no fall to explain: add --shifted FILE."
 
 
-def run(settings: DiagnoseSettings, folder: Path) -> Record:
-    task, split, explainer, pruning = prune.prepare(settings, least_shifted=LEAST_SHIFTED_ROWS)
-    extractor, client, own = (
-        explainer.extractor,
-        explainer.interpreters.main_client,
-        pruning.own_translations,
+def run(settings: DiagnoseSettings, folder: Path) -> DiagnoseResult:
+    policy = DiagnosePolicy()
+    task, split, context = evidence.prepare(settings, policy)
+    if split.shifted:
+        need_variety(split.shifted, LEAST_SHIFTED_ROWS, "--shifted, without its copies,")
+    extractor, interpreters = context.explainer.extractor, context.explainer.interpreters
+    held_out = HeldOut(context, split)
+    selection = None if settings.dense or not extractor.source else select(context)
+    suspects = selection.suspects if selection else _dense_suspects(context)
+    probe = (
+        held_out.sparse(selection.refits.fit(selection.top)) if selection else held_out.refitted()
     )
-    ranked = pruning.ranked
-    trial = Trial(pruning, split)
-    latents: list[Record] = [
-        {**pruning.explanations[i].to_record(), **pruning.judgements[i].to_record()}
-        | aucs(trial.single(i))
-        | {"by_language": {}, "in_sentence": {}, "stability": None}
-        for i in ranked
-    ]
-    notes = task.notes + split.notes
     changes = find_changes(split.train, split.shifted) if split.shifted else Changes()
-
-    across = bool(settings.phrase or settings.language or changes.new_words)
-    phrase, translated, edited = None, None, None
-    if across or languages.phrase_rows(own):
-        phrase = (settings.phrase or "").strip() or _phrase(pruning)
-    if phrase:
-        found, source = languages.wordings(phrase, task.name, split.train.texts, own, client)
-        if len(found) > 1:
-            for row, values in zip(
-                latents, languages.activations(extractor, ranked, found), strict=True
-            ):
-                row |= values
-            translated = {"source": source, "wordings": {k: asdict(w) for k, w in found.items()}}
-            cue = mining.locate(phrase, split.train.texts)
-            edited = {"cue": str(cue), **edit_test(pruning, cue, ranked[0])}
-        else:
-            notes.append(f'{source} gave no usable translation of "{phrase}". Give --translations.')
-    pairs = pruning.pairs
-    if across and not settings.language:
-        pairs = pairs or stability.make_pairs(split.train.texts, DEFAULT_LANGUAGE, own, client)
-    if pairs:
-        for row, score in zip(latents, stability.stability(extractor, pairs, ranked), strict=True):
-            row["stability"] = score
-
+    result = DiagnoseResult(
+        task=task.info,
+        split=split.sizes,
+        features=extractor.info,
+        cut_texts=extractor.cut_texts(split.examples),
+        probe="sae" if selection else "dense",
+        verdict=NO_SHIFT,
+        cues=list(map(str, spurious(suspects))),
+        confusion=slices.confusion(probe),
+        slices=slices.held_out(task, split, probe),
+        policy=policy.thresholds(),
+        notes=task.notes + split.notes,
+    )
+    if selection:
+        result = _with_latents(result, context, settings, selection, held_out, changes)
     if split.shifted:
         with track("Looking for the cause of any fall"):
-            finding = _apportion(pruning, trial, split.shifted, changes)
-    else:
-        finding = {"cause": None, "verdict": _without_shifted_rows(latents, pairs)}
-    return {
-        "task": task.to_record(),
-        "split": split.sizes,
-        "features": extractor.to_record(),
-        "cut_texts": extractor.cut_record(split.texts),
-        **finding,
-        "phrase": phrase,
-        "translations": translated,
-        "edit_test": edited,
-        "stability": pairs and pairs.to_record(),
-        "latents": latents,
-        "cues": [str(cue) for cue in pruning.cues],
-        "notes": notes,
-        **explainer.interpreters.to_record(latents),
-    }
+            steps, broken = _ablate(context, policy, selection, suspects, held_out, probe)
+        cause, verdict = causes.verdict(steps, changes, policy)
+        result = replace(
+            result,
+            verdict=verdict,
+            cause=cause,
+            causes=causes.CAUSES,
+            fall=Difference.of(steps.fall),
+            shares=causes.apportion(steps, changes, policy),
+            ladder=steps.aucs,
+            changes=changes,
+            broken_cues=list(map(str, broken)),
+        )
+    elif selection:
+        result = replace(result, verdict=NO_SHIFT + _across_languages(result, policy))
+    return replace(
+        result,
+        interpreter=interpreters.main.name,
+        llm=interpreters.ledger.usage,
+        error=interpreters.failure(result.latents),
+    )
 
 
-def _phrase(pruning: Pruning) -> str | None:
+def _dense_suspects(context: Context) -> list[Suspect]:
+    settings = context.settings
+    given = [name for name in ABOUT_LATENTS if name in settings.model_fields_set]
+    if given:
+        raise InputError(f"--{min(given)} is about an SAE's latents. Leave it out, or give --sae.")
+    named, found, rest = evidence.find_cues(context)
+    _, _, opinions = evidence.review(context, None, [], context.ranker, found)
+    return named + evidence.judge_cues(context, found, rest, opinions)
+
+
+def _with_latents(
+    result: DiagnoseResult,
+    context: Context,
+    settings: DiagnoseSettings,
+    selection: Selection,
+    held_out: HeldOut,
+    changes: Changes,
+) -> DiagnoseResult:
+    """With a card for each latent and, where a change of language is in question, its tests."""
+    extractor, client = context.explainer.extractor, context.explainer.interpreters.main_client
+    ranked, own, texts = selection.ranked, context.translations, context.train.examples
+    across = bool(settings.phrase or settings.language or changes.new_words)
+    peaks: list[tuple[dict[str, float], dict[str, float]]] = [({}, {})] * len(ranked)
+    phrase = None
+    if across or languages.phrase_rows(own):
+        phrase = (settings.phrase or "").strip() or _phrase(selection, texts)
+    if phrase:
+        found, source = languages.wordings(phrase, context.name, texts, own, client)
+        if len(found) > 1:
+            peaks = languages.activations(extractor, ranked, found)
+            test = trigger_test(context, selection, phrase, ranked[0])
+            result = replace(
+                result, translations=Translations(source=source, wordings=found), edit_test=test
+            )
+        else:
+            note = f'{source} gave no usable translation of "{phrase}". Give --translations.'
+            result = replace(result, notes=[*result.notes, note])
+    pairs = selection.pairs
+    if across and not settings.language:
+        pairs = pairs or stability.make_pairs(texts, DEFAULT_LANGUAGE, own, client)
+    scores = stability.stability(extractor, pairs, ranked) if pairs else [None] * len(ranked)
+    latents = [
+        DiagnosedLatent(
+            **vars(replace(held_out.judged(selection, latent), stability=score)),
+            by_language=alone,
+            in_sentence=in_sentence,
+        )
+        for latent, score, (alone, in_sentence) in zip(ranked, scores, peaks, strict=True)
+    ]
+    return replace(result, latents=latents, phrase=phrase, stability=pairs.info if pairs else None)
+
+
+def _phrase(selection: Selection, texts: list[str]) -> str | None:
     """The best latent's trigger, among those that are words of the task's own texts."""
-    rules = (pruning.explanations[i].rule for i in pruning.ranked)
+    rules = (selection.explanations[i].rule for i in selection.ranked)
     words = (p.value for rule in rules for p in rule.patterns if p.kind == "word")
-    own = (w for w in words if any(map(Cue("phrase", w).found, pruning.train.texts)))
+    own = (word for word in words if any(map(Cue("phrase", word).found, texts)))
     return next((word for word in own if word[0].isalpha()), None)
 
 
-def _apportion(pruning: Pruning, trial: Trial, shifted: Part, changes: Changes) -> Record:
-    extractor, train, seed = pruning.extractor, pruning.train, pruning.settings.seed
-    probe = SparseProbe(len(pruning.top), latents=pruning.top)
-    reread = search.fit(
-        probe, extractor.latents(train.texts, "max"), train.y, "strict", seed, train.groups
+def _across_languages(result: DiagnoseResult, policy: DiagnosePolicy) -> str:
+    scores = [row.stability for row in result.latents if row.stability is not None]
+    if not result.stability:
+        return " To test the latents across languages, add --language or --phrase."
+    steady = sum(score >= policy.carries_over for score in scores)
+    return f" Of {len(scores)} latents tested, {steady} carry over to {result.stability.language}."
+
+
+def _ablate(
+    context: Context,
+    policy: DiagnosePolicy,
+    selection: Selection | None,
+    suspects: list[Suspect],
+    held_out: HeldOut,
+    probe: slices.Scores,
+) -> tuple[causes.Ablations, list[Cue]]:
+    """The ablations, and the cues that pruning let stand but that the shifted rows break."""
+    train, shifted, seed = context.train, held_out.parts["shifted"], context.settings.seed
+    cues, k = spurious(suspects), len(selection.top) if selection else None
+    if selection:
+        peaks = partial(context.explainer.extractor.latents, pool="max")
+        same = SparseProbe(len(selection.top), latents=selection.top)
+        fitted = search.fit(same, peaks(train.examples), train, "strict", seed)
+        reread = fitted.test(peaks(shifted.examples), shifted)
+        pruned = held_out.sparse(selection.refits.fit(selection.kept))["shifted"]
+    else:
+        reread = held_out.refitted(pool="max")["shifted"]
+        pruned = (held_out.refitted(cues=cues) if cues else probe)["shifted"]
+
+    @cache
+    def blind_to(more: tuple[Cue, ...]) -> np.ndarray:
+        broken.update(dict.fromkeys(more))
+        return (held_out.refitted(k, [*cues, *more])["shifted"] if more else pruned).scores
+
+    def score(others: Dataset, held: np.ndarray) -> np.ndarray:
+        return blind_to(tuple(s.rates.cue for s in suspects if _is_broken(s, others, policy)))[held]
+
+    broken: dict[Cue, None] = {}
+    blind, as_few = cross_fit(shifted, seed, score), train.each_class(shifted.counts)
+    steps = causes.Ablations(
+        start=probe["test"].estimate,
+        as_few=as_few.estimate(_retrained(context, as_few)),
+        labels=shifted,
+        shifted=probe["shifted"].contributions,
+        reread=reread.contributions,
+        pruned=pruned.contributions if selection or cues else None,
+        without_cues=blind if broken else None,
+        dense=held_out.refitted()["shifted"].contributions if selection else None,
+        retrained=_retrained(context, shifted),
     )
-    unpruned = trial.sparse(pruning.top)
-    as_few = train.take(_like(train.y, shifted.y))
-    without_cues, broken = _without_broken_cues(pruning, trial, shifted)
-    ladder = causes.Ablations(
-        start=stats.difference(unpruned["id"].y, unpruned["id"].placements),
-        as_few=stats.difference(as_few.y, _retrained(pruning, as_few)),
-        y=shifted.y,
-        shifted=unpruned["ood"].placements,
-        reread=reread.test(extractor.latents(shifted.texts, "max"), shifted.y).placements,
-        pruned=trial.sparse(pruning.kept)["ood"].placements,
-        without_cues=without_cues,
-        dense=trial.dense()["ood"].placements,
-        retrained=_retrained(pruning, shifted),
-    )
-    cause, verdict = causes.verdict(ladder, changes)
-    return {
-        "verdict": verdict,
-        "cause": cause,
-        "causes": causes.CAUSES,
-        "fall": ladder.fall.to_record(),
-        "shares": causes.apportion(ladder, changes),
-        "ladder": ladder.to_record(),
-        "changes": asdict(changes),
-        "broken_cues": [str(cue) for cue in broken],
-    }
+    return steps, list(broken)
 
 
-def _like(y: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The first rows of `y`, with no more of each class than `other` has."""
-    return np.sort(np.concatenate([np.flatnonzero(y == c)[: np.sum(other == c)] for c in (0, 1)]))
-
-
-def cross_fit(rows: Part, seed: int, score: Callable[[Part, np.ndarray], np.ndarray]) -> np.ndarray:
+def cross_fit(
+    rows: Dataset, seed: int, score: Callable[[Dataset, np.ndarray], np.ndarray]
+) -> np.ndarray:
     """Placements, where `score(others, held)` may use the labels of the other rows only."""
-    placements = np.full(len(rows), 0.5)
-    for others, held in search.strict_folds(rows.y, seed, rows.groups):
-        placements[held] = stats.placements(rows.y[held], score(rows.take(others), held))
-    return placements
+    # Where a class is all in one group, as in a shifted set from one source, rows stand alone.
+    alone = replace(rows, groups=np.arange(len(rows)))
+    folds = strict_folds(rows, seed)
+    if sum(len(held) for _, held in folds) < len(rows):
+        folds = strict_folds(alone, seed)
+    if not folds:
+        return np.full((len(rows), len(rows.contrasts)), 0.5).squeeze()
+    scores = [score(rows.take(others), held) for others, held in folds]
+    return rows.target.out_of_fold(rows.y, [held for _, held in folds], scores)
 
 
-def _retrained(pruning: Pruning, rows: Part) -> np.ndarray:
+def _retrained(context: Context, rows: Dataset) -> np.ndarray:
     """Whether the model holds the concept at all: a dense probe that learns from these rows."""
-    extractor, settings = pruning.extractor, pruning.settings
+    dense, settings = context.explainer.extractor.dense, context.settings
 
-    def score(others: Part, held: np.ndarray) -> np.ndarray:
-        some = others.take(_like(others.y, np.repeat([0, 1], RETRAINING_ROWS)))
+    def score(others: Dataset, held: np.ndarray) -> np.ndarray:
+        some = others.each_class(RETRAINING_ROWS)
         fits = {
-            pool: search.fit(
-                LogisticProbe(),
-                extractor.dense(some.texts, pool),
-                some.y,
-                "strict",
-                settings.seed,
-                some.groups,
-            )
+            pool: search.fit(LogisticProbe(), dense(some.examples, pool), some, seed=settings.seed)
             for pool in dict.fromkeys([settings.pool, "mean"])
         }
-        pool = max(fits, key=lambda pool: fits[pool].val_auc or 0)
-        return fits[pool].probe.decision_function(extractor.dense(rows.take(held).texts, pool))
+        pool = max(fits, key=lambda pool: fits[pool].validation or 0)
+        return fits[pool].probe.decision_function(dense(rows.take(held).examples, pool))
 
     return cross_fit(rows, settings.seed, score)
 
 
-def _without_broken_cues(
-    pruning: Pruning, trial: Trial, shifted: Part
-) -> tuple[np.ndarray | None, list[Cue]]:
-    """A probe blind to the cues that pruning let stand, but that other shifted rows break."""
-    probes: dict[tuple[Cue, ...], np.ndarray] = {(): trial.sparse(pruning.kept)["ood"].scores}
-
-    def score(others: Part, held: np.ndarray) -> np.ndarray:
-        cues = tuple(s.mined.cue for s in pruning.suspects if _is_broken(s, others))
-        if cues not in probes:
-            probes[cues] = trial.cue_deleted([*pruning.cues, *cues])["ood"].scores
-        return probes[cues][held]
-
-    placements = cross_fit(shifted, pruning.settings.seed, score)
-    broken = list(dict.fromkeys(cue for cues in probes for cue in cues))
-    return (placements if broken else None), broken
-
-
-def _is_broken(suspect: Suspect, rows: Part) -> bool:
+def _is_broken(suspect: Suspect, rows: Dataset, policy: DiagnosePolicy) -> bool:
     """Whether a kept cue stops telling the classes apart.
 
     One that is merely gone (translated, say) is not to blame, since it may be the task.
     """
-    before, after = suspect.mined, mining.measure(suspect.mined.cue, rows.texts, rows.y)
-    fails = (after.auc - 0.5) / (before.auc - 0.5 or 1) < 0.5
-    return fails and not suspect.judgement.spurious and max(after.rates) > 0.1
-
-
-def _without_shifted_rows(latents: list[Record], pairs: stability.Pairs | None) -> str:
-    text = "There are no shifted rows, so there is no fall to explain: add --shifted FILE."
-    scores = [row["stability"] for row in latents if row["stability"] is not None]
-    if pairs and scores:
-        steady = sum(score >= CARRIES_OVER for score in scores)
-        text += f" Of {len(scores)} latents tested, {steady} carry over to {pairs.language}."
-    elif not pairs:
-        text += " To test the latents across languages, add --language or --phrase."
-    return text
+    before = suspect.rates
+    after = mining.measure(before.cue, rows.examples, rows.contrasts[before.contrast].y)
+    fails = (after.auc - 0.5) / (before.auc - 0.5 or 1) < policy.broken_share
+    return fails and not suspect.judgement.spurious and max(after.rates) > policy.broken_rate

@@ -1,91 +1,120 @@
 """`explain`: a card for each latent, and for the dense probe's direction."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from interp_probe.analyses.inputs import open_task
+from interp_probe.analyses import slices
+from interp_probe.analyses.inputs import open_explainer, open_task
 from interp_probe.config import ExplainSettings
-from interp_probe.data.dataset import Part
+from interp_probe.data.dataset import Dataset
 from interp_probe.data.splits import split
 from interp_probe.errors import InputError
-from interp_probe.latents.evidence import Evidence
-from interp_probe.latents.explainer import Explainer
-from interp_probe.latents.interpreters import Interpreters
-from interp_probe.model.extractor import open_extractor
+from interp_probe.latents.explainer import Explanation
 from interp_probe.model.trace import Trace
-from interp_probe.probes import search
-from interp_probe.probes.linear import LogisticProbe, columns, rank_latents
-from interp_probe.runs.records import Record
-from interp_probe.support import stats
+from interp_probe.policies import DescriptionPolicy
+from interp_probe.probes import registry, search
+from interp_probe.probes.ranking import best_contrast, columns, rank_latents
+from interp_probe.results.latents import (
+    Card,
+    DirectionCard,
+    ExplainResult,
+    Firing,
+    RankedTokens,
+    Token,
+)
 
 LEAST_OCCURRENCES = 10
 RANKED_TOKENS = 15
 
 
-def run(settings: ExplainSettings, folder: Path) -> Record:
+def run(settings: ExplainSettings, folder: Path) -> ExplainResult:
     has_task = settings.task is not None or settings.data is not None
     if not has_task and (settings.dense or not settings.latent):
         raise InputError("Give --task or --data; or, for latents on their own, --latent N.")
     task = open_task(settings) if has_task else None
     train = split(task, settings.protocol, settings.seed).train if task else None
-    interpreters = Interpreters(settings, settings.device)
-    extractor = open_extractor(settings)
-    explainer = Explainer(extractor, interpreters, settings, settings.seed)
-    texts, own = explainer.texts(train.texts if train else [], task.name if task else None)
+    if settings.slice_column and not (train and settings.slice_column in train.columns):
+        raise InputError("`explain` reads the training rows, so --slice-column must be in --data.")
+    explainer = open_explainer(settings, DescriptionPolicy())
+    extractor, interpreters = explainer.extractor, explainer.interpreters
+    texts, own = explainer.texts(train.examples if train else [], task.name if task else None)
 
-    ids, evidence, classes = list(settings.latent), [], []
+    ids, evidence, values = list(settings.latent), [], np.empty((0, 0))
     if extractor.source or ids or not settings.dense:
         extractor.check_latents(ids)
-        extractor.prepare_traces(texts)
         if train:
-            X = extractor.latents(train.texts, settings.pool)
-            ids = ids or rank_latents(X, train.y)[: settings.k].tolist()
-            classes = [by_class(values, train.y) for values in columns(X, ids).T]
+            X = extractor.traced_latents(train.examples, settings.pool, texts)
+            ids = ids or rank_latents(X, train)[: settings.k].tolist()
+            values = columns(X, ids).T
         evidence = explainer.evidence(ids, texts, own)
     if train and settings.dense:
-        evidence.append(_direction(explainer, settings, train, texts, own))
+        X, probe = (
+            extractor.dense(train.examples, settings.pool),
+            registry.linear(train.target.kind).build(),
+        )
+        direction = search.fit(probe, X, train, settings.protocol, settings.seed).probe.direction()
+        assert direction is not None
+        evidence += [explainer.along(one, texts, own) for one in np.atleast_2d(direction)]
 
-    cards = [explanation.to_record() for explanation in explainer.read(evidence)]
-    for card, own_classes in zip(cards, classes, strict=False):  # the dense card, last, has none
-        card |= own_classes
-    dense = cards.pop() | {"tokens": _ranked_tokens(evidence[-1].trace)} if settings.dense else None
-    return {
-        "task": task and task.to_record(),
-        "features": extractor.to_record(),
-        "cut_texts": extractor.cut_record(train.texts if train else texts),
-        "latents": cards,
-        "dense": dense,
-        "notes": task.notes if task else [],
-        **interpreters.to_record([*cards, *filter(None, [dense])]),
+    explained = explainer.explain(evidence)
+    cards = [explanation.card for explanation in explained[: len(ids)]]
+    if train:
+        cards = [
+            with_classes(*pair, train, settings.slice_column)
+            for pair in zip(cards, values, strict=True)
+        ]
+    names = train.target.classes if train and train.target.kind == "multiclass" else [None]
+    dense = list(map(_direction_card, explained[len(ids) :], names))
+    return ExplainResult(
+        task=task.info if task else None,
+        features=extractor.info,
+        cut_texts=extractor.cut_texts(train.examples if train else texts),
+        latents=cards,
+        dense=dense[0] if dense else None,
+        dense_others=dense[1:],
+        notes=task.notes if task else [],
+        interpreter=interpreters.main.name,
+        llm=interpreters.ledger.usage,
+        policy=explainer.policy.thresholds(),
+        error=interpreters.failure([*cards, *dense]),
+    )
+
+
+def with_classes(
+    card: Card, values: np.ndarray, train: Dataset, slice_column: str | None = None
+) -> Card:
+    """With how the latent's pooled value differs between the classes of the training rows."""
+    place, auc = best_contrast(values, train)
+    contrast, kind = train.contrasts[place], train.target.kind
+    names = {"binary": ("negative", "positive"), "number": (contrast.rest, contrast.name)}
+    codes = train.y if kind == "multiclass" else contrast.y
+    sides = {
+        name: values[codes == i] for i, name in enumerate(names.get(kind, train.target.classes))
     }
-
-
-def by_class(values: np.ndarray, y: np.ndarray) -> Record:
-    """How a latent's pooled value differs between the classes of the training rows."""
-    sides = {"negative": values[y == 0], "positive": values[y == 1]}
-    return {
-        "train_auc": stats.auc(y, values),
-        "by_class": {
-            name: {"fires": float(np.mean(side != 0)), "mean": float(side.mean())}
+    return replace(
+        card,
+        contrast=None if kind == "binary" else contrast.name,
+        train_auc=auc,
+        by_class={
+            name: Firing(fires=float(np.mean(side != 0)), mean=float(side.mean()))
             for name, side in sides.items()
         },
-    }
+        by_slice={
+            name: slices.share(values[rows] != 0)
+            for name, rows in slices.each(train.column(slice_column))
+        },
+    )
 
 
-def _direction(
-    explainer: Explainer, settings: ExplainSettings, train: Part, texts: list[str], own: int
-) -> Evidence:
-    X = explainer.extractor.dense(train.texts, settings.pool)
-    probe = search.fit(
-        LogisticProbe(), X, train.y, settings.protocol, settings.seed, train.groups
-    ).probe
-    evidence, explainer.direction = explainer.along(probe.coef_, texts, own)
-    return evidence
+def _direction_card(explanation: Explanation, name: str | None) -> DirectionCard:
+    card = replace(explanation.card, contrast=name)
+    return DirectionCard(**vars(card), tokens=_ranked_tokens(explanation.evidence.trace))
 
 
-def _ranked_tokens(trace: Trace) -> Record:
+def _ranked_tokens(trace: Trace) -> RankedTokens:
     """The paper's view of a dense probe: token types by their mean projection."""
     values = defaultdict(list)
     for row, text in enumerate(trace.texts):
@@ -94,9 +123,9 @@ def _ranked_tokens(trace: Trace) -> Record:
             values[text[start:end]].append(value)
     centre = float(trace.values.mean())
     means = [
-        {"token": token, "projection": float(np.mean(seen)) - centre, "count": len(seen)}
+        Token(token=token, projection=float(np.mean(seen)) - centre, count=len(seen))
         for token, seen in values.items()
         if len(seen) >= LEAST_OCCURRENCES
     ]
-    means.sort(key=lambda row: -row["projection"])  # type: ignore[operator]
-    return {"highest": means[:RANKED_TOKENS], "lowest": means[::-1][:RANKED_TOKENS]}
+    means.sort(key=lambda row: -row.projection)
+    return RankedTokens(highest=means[:RANKED_TOKENS], lowest=means[::-1][:RANKED_TOKENS])

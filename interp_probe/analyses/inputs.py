@@ -2,29 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from interp_probe.config import DataSettings
 from interp_probe.data.dataset import Task
 from interp_probe.data.files import load_task
 from interp_probe.errors import InputError
+from interp_probe.latents.explainer import Explainer
+from interp_probe.latents.interpreters import Interpreters
 from interp_probe.model import entailment
+from interp_probe.model.extractor import open_extractor
+from interp_probe.policies import DescriptionPolicy
 
 SURE, DOUBTFUL = 0.93, 0.5  # probabilities
 
 
-def open_task(settings: DataSettings, binary: bool = True) -> Task:
-    """`binary` insists on knowing the positive class, even among more than two."""
-    task = load_task(settings, binary)
-    if task.positive_by in ("option", "value") or not task.description or len(task.classes) > 2:
+def open_task(settings: DataSettings, all_classes: bool = False) -> Task:
+    """With `all_classes`, many classes stay apart even if one of them is named as positive."""
+    task = _described(load_task(settings))
+    if task.positive is None or (all_classes and len(task.target.classes) > 2):
         return task
-    if named := described_class(task.description, task.classes):
+    return task.detecting(task.positive, task.positive_by)
+
+
+def open_explainer(settings: Any, policy: DescriptionPolicy) -> Explainer:
+    """`settings` are those of a command that reads latents."""
+    interpreters = Interpreters(settings, settings.device)
+    return Explainer(open_extractor(settings), interpreters, settings, settings.seed, policy)
+
+
+def _described(task: Task) -> Task:
+    classes = sorted(task.target.classes)
+    if task.positive_by in ("option", "value") or not task.description or len(classes) != 2:
+        return task
+    if named := described_class(task.description, classes):
         note = f'"{named}" is the positive class, as the description fits it. --positive overrules.'
         return replace(task, positive=named, positive_by="description", notes=[*task.notes, note])
     if task.positive_by == "order":
-        first, second = task.classes
         raise InputError(
-            f"It is not clear whether --description is true of the rows labelled {first!r} or "
-            f"{second!r}. Name that class with --positive."
+            f"It is not clear whether --description is true of the rows labelled {classes[0]!r} or "
+            f"{classes[1]!r}. Name that class with --positive."
         )
     return task
 

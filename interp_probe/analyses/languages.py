@@ -1,13 +1,13 @@
 """The paper's test across languages: one phrase, alone and in a sentence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from interp_probe.data import benchmark
+from interp_probe.data.example import BREAK
 from interp_probe.latents import translate
 from interp_probe.llm.client import Client
 from interp_probe.model.extractor import Extractor
-from interp_probe.runs.records import Record
+from interp_probe.results.pruning import Wording
 from interp_probe.shortcuts.cues import Cue
 
 LANGUAGES = [
@@ -15,13 +15,6 @@ LANGUAGES = [
     *("Japanese", "Korean", "Arabic", "Hindi", "Bengali", "Dutch", "Turkish"),
 ]
 LEAD_IN_CHARACTERS = 80
-
-
-@dataclass(frozen=True)
-class Wording:
-    phrase: str
-    sentence: str
-    start: int  # where the part of the sentence that is read begins
 
 
 def phrase_rows(own: list[dict[str, str]]) -> list[dict[str, str]]:
@@ -57,19 +50,19 @@ def wordings(
         languages = LANGUAGES if client else translate.LOCAL_LANGUAGES
         pairs = dict(translate.translate(client, [phrase, lead + phrase], languages))
 
-    found = {"English": Wording(phrase, lead + phrase, len(lead))}
+    found = {"English": Wording(phrase=phrase, sentence=lead + phrase, start=len(lead))}
     for language, (alone, sentence) in pairs.items():
         if alone and sentence:
             place = sentence.lower().rfind(alone.lower())  # not found if inflected: read it all
-            found[language] = Wording(alone, sentence, max(place, 0))
+            found[language] = Wording(phrase=alone, sentence=sentence, start=max(place, 0))
         elif alone:
-            found[language] = Wording(alone, lead + alone, len(lead))
+            found[language] = Wording(phrase=alone, sentence=lead + alone, start=len(lead))
     return found, source
 
 
 def activations(
     extractor: Extractor, latents: Sequence[int], found: dict[str, Wording]
-) -> list[Record]:
+) -> list[tuple[dict[str, float], dict[str, float]]]:
     """Each latent's peak on the phrase by language: alone, as in the paper, and in a sentence."""
     texts = [w.sentence for w in found.values()] + [w.phrase for w in found.values()]
     table = []
@@ -79,13 +72,13 @@ def activations(
             offsets, values = trace.tokens(row)
             in_sentence[language] = float(values[offsets[:, 1] > wording.start].max(initial=0))
             alone[language] = float(trace.peaks[len(found) + row])
-        table.append({"by_language": alone, "in_sentence": in_sentence})
+        table.append((alone, in_sentence))
     return table
 
 
 def _lead_in(phrase: str, texts: Sequence[str]) -> str:
     cue = Cue("phrase", phrase)
-    for text in texts:
+    for text in (side for whole in texts for side in whole.split(BREAK)):
         before = text[: max((start for start, _ in cue.spans(text)), default=0)]
         if len(before.split()) >= 3 and before.endswith(" "):
             long = len(before) > LEAD_IN_CHARACTERS

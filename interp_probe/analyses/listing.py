@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from interp_probe.config import CacheSettings
-from interp_probe.runs.records import Record
+from interp_probe.results.other import CacheEntry, CacheResult, ListedTask, TasksResult
 from interp_probe.support.storage import cache_dir
 
 # INTERP_PROBE_CACHE may name a folder that holds other things, even under the names below. Only
@@ -21,14 +21,16 @@ RECOMPUTABLE = {
 }
 
 
-def tasks() -> Record:
+def tasks() -> TasksResult:
     from interp_probe.data import benchmark
 
     loaded = map(benchmark.load, benchmark.catalog())
-    return {"tasks": [t.to_record() | {"shifted_rows": len(t.shifted or [])} for t in loaded]}
+    return TasksResult(
+        tasks=[ListedTask(**vars(t.info), shifted_rows=len(t.shifted or ())) for t in loaded]
+    )
 
 
-def cache(settings: CacheSettings) -> Record:
+def cache(settings: CacheSettings) -> CacheResult:
     root = cache_dir()
     kinds = RECOMPUTABLE | {"replies": "paid LLM replies"}
     freed = 0
@@ -39,11 +41,11 @@ def cache(settings: CacheSettings) -> Record:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
             with suppress(OSError):
                 (root / name).rmdir()
-    entries = [{"what": _contents(f), "bytes": _size(f)} for f in _ours(root / "activations")]
+    entries = [CacheEntry(what=_contents(f), bytes=_size(f)) for f in _ours(root / "activations")]
     for name, what in kinds.items():
         if name != "activations" and (size := sum(map(_size, _ours(root / name)))):
-            entries.append({"what": what, "bytes": size})
-    return {"folder": str(root), "entries": entries, "freed_bytes": freed}
+            entries.append(CacheEntry(what=what, bytes=size))
+    return CacheResult(folder=str(root), entries=entries, freed_bytes=freed)
 
 
 def _ours(folder: Path) -> list[Path]:

@@ -10,12 +10,14 @@ from interp_probe.analyses import cells
 from interp_probe.analyses.cells import Cell
 from interp_probe.config import SweepSettings
 from interp_probe.errors import InputError, InterpProbeError
-from interp_probe.runs.records import Record
+from interp_probe.results.probes import CellRow
 
 CONNECT_SECONDS = 15
 
 
-def run_all(settings: SweepSettings, wanted: Sequence[Cell]) -> Iterator[tuple[Cell, list[Record]]]:
+def run_all(
+    settings: SweepSettings, wanted: Sequence[Cell]
+) -> Iterator[tuple[Cell, list[CellRow]]]:
     """Each cell with its rows, in the order that they finish."""
     by_task: dict[str, list[Cell]] = {}
     # The largest training sets go first, so that no core waits at the end.
@@ -28,7 +30,7 @@ def run_all(settings: SweepSettings, wanted: Sequence[Cell]) -> Iterator[tuple[C
 
 def _locally(
     settings: SweepSettings, groups: list[list[Cell]]
-) -> Iterator[tuple[Cell, list[Record]]]:
+) -> Iterator[tuple[Cell, list[CellRow]]]:
     jobs = min(settings.jobs or joblib.cpu_count(), sum(map(len, groups)))
     options = cells.job(settings)
     # The model runs here, on every core; then the workers, one thread each, share its cache.
@@ -59,7 +61,7 @@ def _locally(
 
 def _on_cluster(
     settings: SweepSettings, groups: list[list[Cell]]
-) -> Iterator[tuple[Cell, list[Record]]]:
+) -> Iterator[tuple[Cell, list[CellRow]]]:
     try:
         import distributed
     except ImportError as error:

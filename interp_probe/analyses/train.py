@@ -15,7 +15,8 @@ from interp_probe.model import hub, sae, training
 from interp_probe.model.model import LanguageModel
 from interp_probe.model.runner import Runner
 from interp_probe.model.sae_source import STARTER_MODEL
-from interp_probe.runs.records import Record
+from interp_probe.results.base import CutTexts
+from interp_probe.results.other import Amount, SaeQuality, TrainResult
 from interp_probe.support.progress import track
 from interp_probe.support.storage import atomic, cache_dir, digest
 
@@ -24,7 +25,7 @@ HELD_OUT_TOKENS = (20_000, 200_000)  # least and most; between them, a tenth of 
 WEIGHTS = "sae_weights.safetensors"
 
 
-def run(settings: TrainSettings, folder: Path) -> Record:
+def run(settings: TrainSettings, folder: Path) -> TrainResult:
     if (folder / "run.json").exists():  # without a record, the weights are those of a killed run
         raise InputError(f"{folder} already holds an SAE. Choose a new --out.")
     if settings.corpus is None:
@@ -67,29 +68,31 @@ def run(settings: TrainSettings, folder: Path) -> Record:
         with atomic(folder / WEIGHTS) as scratch:
             save_file(weights, scratch)
     # What is measured is the saved file, read back as any user would read it.
-    quality = _measure(sae.load(folder).to(settings.device), model, list(held), hook)
+    quality = _measure(sae.load(folder).to(settings.device), model, held, hook)
     progress.unlink(missing_ok=True)
-    return {
-        "sae": str(folder),
-        "model": checkpoint.name,
-        "hook": hook,
-        "width": trained.cfg.d_sae,
-        "cut_texts": {
-            "cut": runner.count_cut(list(lengths)),
-            "of": len(lengths),
-            "tokens": runner.token_limit,
-        },
-        "trained_on": {"texts": len(lengths), "tokens": sum(lengths.values())},
-        "held_out": {"texts": len(held), "tokens": sum(held.values()), **quality},
-    }
+    return TrainResult(
+        sae=str(folder),
+        model=checkpoint.name,
+        hook=hook,
+        width=trained.cfg.d_sae,
+        cut_texts=CutTexts(
+            cut=runner.count_cut(list(lengths)), of=len(lengths), tokens=runner.token_limit
+        ),
+        trained_on=Amount(texts=len(lengths), tokens=sum(lengths.values())),
+        held_out=quality,
+    )
 
 
-def _measure(trained: sae.Sae, model: LanguageModel, texts: list[str], hook: str) -> Record:
+def _measure(
+    trained: sae.Sae, model: LanguageModel, lengths: dict[str, int], hook: str
+) -> SaeQuality:
     with track("Testing the SAE on held-out text"):
-        activations = model.activations(texts, hook).cpu().numpy()
+        activations = model.activations(list(lengths), hook).cpu().numpy()
         codes = trained.encode(activations)
-        return {
-            "variance_explained": trained.variance_explained(activations),
-            "l0": codes.nnz / max(codes.shape[0], 1),
-            "dead": 1 - len(np.unique(codes.indices)) / codes.shape[1],
-        }
+        return SaeQuality(
+            texts=len(lengths),
+            tokens=sum(lengths.values()),
+            variance_explained=trained.variance_explained(activations),
+            l0=codes.nnz / max(codes.shape[0], 1),
+            dead=1 - len(np.unique(codes.indices)) / codes.shape[1],
+        )

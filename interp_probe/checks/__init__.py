@@ -1,1 +1,1 @@
-"""The audit's checks. Each takes an `Audit`, and returns findings or raises `Skip`."""
+"""The audit's checks. Each registers itself with `registry.check`."""

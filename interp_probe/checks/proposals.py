@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from interp_probe.checks.base import excerpt
-from interp_probe.checks.contrast import EDIT_ROWS, Contrast
+from interp_probe.checks.data import excerpt
+from interp_probe.checks.halves import EDIT_ROWS, Halves
 from interp_probe.llm import agent, prompts
 from interp_probe.llm.messages import Answer
+from interp_probe.results.latents import ToolCall
 from interp_probe.shortcuts import edits, mining
 from interp_probe.shortcuts.cues import Cue, without
 from interp_probe.shortcuts.mining import CueRates
@@ -23,22 +24,24 @@ class TestCue(Answer):
     kind: Literal["phrase", "start", "end"]
 
 
-def propose(side: Contrast, known: Sequence[Cue], least_gap: float) -> list[CueRates]:
-    rows, audit = side.search, side.audit
+def propose(
+    side: Halves, known: Sequence[Cue], least_gap: float
+) -> tuple[list[CueRates], list[ToolCall]]:
+    rows, data = side.search, side.data
     new: dict[Cue, CueRates] = {}
 
     def test(call: TestCue) -> dict[str, Any]:
         cue = Cue(call.kind, call.text)
-        mined = mining.measure(cue, rows.texts, rows.y)
-        rest = [without(text, [*known, *new]) for text in rows.texts]
+        mined = mining.measure(cue, rows.examples, rows.y)
+        rest = [without(text, [*known, *new]) for text in rows.examples]
         result: dict[str, Any] = {
             "in_class": round(mined.rates[1], 3),
             "in_others": round(mined.rates[0], 3),
         }
         if min(mined.gap, mining.measure(cue, rest, rows.y).gap) >= least_gap:
             new[cue] = mined
-            edited = edits.make(cue, rows.texts, EDIT_ROWS, audit.settings.seed)
-            result["probe_leans_on_it"] = side.edit_test(edited)["dense_leans"]
+            edited = edits.make(cue, rows.examples, EDIT_ROWS, data.settings.seed)
+            result["probe_leans_on_it"] = side.edit_test(edited)[1]
         return result | {"new": cue in new}
 
     shown = rows.first(SHOWN_ROWS)
@@ -48,10 +51,10 @@ def propose(side: Contrast, known: Sequence[Cue], least_gap: float) -> list[CueR
         "name": side.name,
         "known": [str(cue) for cue in known],
         "rows": [
-            (bool(y), excerpt(text)["text"]) for y, text in zip(shown.y, shown.texts, strict=True)
+            (bool(y), excerpt(0, "", text).text)
+            for y, text in zip(shown.y, shown.examples, strict=True)
         ],
     }
     experiment = agent.Experiment(prompts.build("propose", None, values), {TestCue: test})
-    agent.run(audit.explainer.interpreters.need_llm("--agent").client, [experiment])
-    audit.extras.setdefault("agent", []).extend(experiment.transcript)
-    return list(new.values())
+    agent.run(data.interpreters.need_llm("--agent").client, [experiment])
+    return list(new.values()), experiment.transcript

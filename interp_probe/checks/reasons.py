@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from interp_probe.checks.base import Audit
+from interp_probe.checks.data import AuditData
 from interp_probe.latents import rules
 from interp_probe.support.words import TOKEN, tokens
 
@@ -34,7 +34,7 @@ class Reason:
 
 
 def explain(
-    audit: Audit,
+    data: AuditData,
     texts: list[str],
     rows: Sequence[int],
     suggested: np.ndarray,
@@ -44,17 +44,17 @@ def explain(
     vectoriser = CountVectorizer(tokenizer=tokens, token_pattern=None, binary=True)
     counts = sparse.csr_array(vectoriser.fit_transform(texts))
     names = vectoriser.get_feature_names_out()
-    words = _leaning(audit, counts, audit.y, counts[audit.row_texts[rows]], rows, suggested)
+    words = _leaning(data, counts, data.y, counts[data.row_texts[rows]], rows, suggested)
 
-    extractor, latents = audit.explainer.extractor, {}
+    extractor, latents = data.extractor, {}
     described: dict[int, str] = {}
     if extractor.source:
         sample = texts[:SAMPLE_TEXTS]
-        own = extractor.latents([texts[audit.row_texts[row]] for row in reviewed], "max")
+        own = extractor.latents([texts[data.row_texts[row]] for row in reviewed], "max")
         latents = _leaning(
-            audit,
+            data,
             extractor.latents(sample, "max"),
-            audit.y[: len(sample)],
+            data.y[: len(sample)],
             own,
             reviewed,
             suggested,
@@ -63,7 +63,7 @@ def explain(
             DESCRIBED_LATENTS
         )
         for evidence in (
-            audit.explainer.evidence([i for i, _ in common], sample, len(sample)) if common else []
+            data.explainer.evidence([i for i, _ in common], sample, len(sample)) if common else []
         ):
             if patterns := rules.learn(evidence).patterns:
                 described[int(evidence.latent)] = (
@@ -79,16 +79,16 @@ def explain(
 
 
 def _leaning(
-    audit: Audit, X: Any, y: np.ndarray, own: Any, rows: Sequence[int], suggested: np.ndarray
+    data: AuditData, X: Any, y: np.ndarray, own: Any, rows: Sequence[int], suggested: np.ndarray
 ) -> dict[int, list[int]]:
     """For each row, its features that are commoner in the suggested class than in its own."""
-    members = sparse.csr_array(np.eye(len(audit.classes))[y].T)
+    members = sparse.csr_array(np.eye(len(data.classes))[y].T)
     counts = (members @ (X != 0)).toarray() + 0.5
-    sizes = np.bincount(y, minlength=len(audit.classes)) + 1.0
+    sizes = np.bincount(y, minlength=len(data.classes)) + 1.0
     found = {}
     for i, row in enumerate(rows):
         ids = own.indices[own.indptr[i] : own.indptr[i + 1]]
-        there, here = suggested[row], audit.row_labels[row]
+        there, here = suggested[row], data.row_labels[row]
         ratio = np.log(counts[there, ids] / sizes[there]) - np.log(counts[here, ids] / sizes[here])
         lean = ratio / np.sqrt(1 / counts[there, ids] + 1 / counts[here, ids])
         order = np.argsort(-lean * ratio * (lean > 0), kind="stable")

@@ -1,23 +1,35 @@
 """Shortcuts on the surface of the text: found on one half of it, and proven on the other."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from interp_probe.checks.base import EXAMPLES, Artefact, Audit, Finding, Severity, by_share
-from interp_probe.checks.contrast import EDIT_ROWS, Contrast, contrasts
+from interp_probe.checks.data import EXAMPLES, AuditData
+from interp_probe.checks.halves import EDIT_ROWS, Halves, each_class
 from interp_probe.checks.proposals import propose
+from interp_probe.checks.registry import (
+    CheckResult,
+    Earlier,
+    check,
+    severity,
+)
+from interp_probe.data.example import as_lines
 from interp_probe.latents.interpreter import Judgement, Signal
+from interp_probe.results.audit import (
+    Finding,
+    Severity,
+    Shortcut,
+)
+from interp_probe.results.latents import ToolCall
+from interp_probe.results.pruning import CueInfo
 from interp_probe.shortcuts import edits, mining
+from interp_probe.shortcuts.cues import Cue
 from interp_probe.shortcuts.mining import CueRates
 from interp_probe.shortcuts.verdicts import judge_cues
 from interp_probe.support import stats
 
-LEAST_GAP = 0.15
-LEAST_LENGTH_AUC = 0.62
-LEAST_LENGTH_RATIO = 1.1
 MOST_CUES = 8
-ABLATED_GAP = 0.3
 ADVICE = {
     "artefact": (
         "Remove it, or even it out across the classes. `prune --ignore` fits a probe without it."
@@ -34,60 +46,86 @@ NATURE = {
 }
 
 
-def surface_shortcuts(audit: Audit) -> list[Finding]:
-    sides = contrasts(audit)
-    found = [(side, mined) for side in sides for mined in confirmed(side, len(sides))]
+@dataclass(frozen=True)
+class Artefact:
+    """A severe shortcut that is no part of the task."""
+
+    target: int  # the class that it was found for
+    mined: CueRates
+    present: np.ndarray  # in each distinct text
+
+
+@dataclass(frozen=True)
+class SurfaceResult(CheckResult):
+    cues: Sequence[Cue] = ()  # all that were reported
+    artefacts: Sequence[Artefact] = ()
+    transcript: Sequence[ToolCall] = ()
+
+
+@check("surface shortcuts")
+def surface_shortcuts(data: AuditData, earlier: Earlier) -> CheckResult:
+    sides, transcript = each_class(data), []
+    found: list[tuple[Halves, CueRates]] = []
+    for side in sides:
+        mined = search_cues(side)
+        if data.settings.agent:
+            proposed, calls = propose(side, [own.cue for own in mined], data.policy.least_gap)
+            mined += proposed
+            transcript += calls
+        found += [(side, own) for own in confirmed(side, mined, len(sides))]
     # With many classes, one cue can turn up for several: it is reported where it is strongest.
-    strongest = {
-        mined.cue: (side, mined) for side, mined in sorted(found, key=lambda pair: pair[1].gap)
-    }
+    strongest = {pair[1].cue: pair for pair in sorted(found, key=lambda pair: pair[1].gap)}
     found = sorted(strongest.values(), key=lambda pair: -pair[1].gap)[:MOST_CUES]
-    judgements = _judge_cues(audit, found)
-    findings = []
-    for (side, mined), judgement in zip(found, judgements, strict=True):
-        findings.append(_finding(side, mined, judgement))
-        audit.cues.append(mined.cue)
-        if findings[-1].severity == "high" and findings[-1].details["nature"] != "task":
-            audit.artefacts.append(Artefact(side.target, mined, mined.cue.present(audit.texts)))
-    lengths = [finding for side in sides if (finding := _length(side, len(sides)))]
-    return findings + sorted(lengths, key=lambda finding: -finding.details["auc"])[:1]
+    findings, artefacts = [], []
+    for (side, own), judgement in zip(found, _judge_cues(data, found), strict=True):
+        findings.append(_finding(side, own, judgement))
+        if findings[-1].severity == "high":
+            artefacts.append(Artefact(side.target, own, own.cue.present(data.texts)))
+    lengths = [pair for side in sides if (pair := _length(side, len(sides)))]
+    findings += [finding for _, finding in sorted(lengths, key=lambda pair: -pair[0])[:1]]
+    return SurfaceResult(findings, {}, [own.cue for _, own in found], artefacts, transcript)
 
 
-def confirmed(side: Contrast, tried: int = 1) -> list[CueRates]:
-    """Cues from the search half, with their rates on the other."""
-    mined = mining.mine(side.search.texts, side.search.y, LEAST_GAP, MOST_CUES, final=False)
-    if side.audit.settings.agent:
-        mined += propose(side, [m.cue for m in mined], LEAST_GAP)
+def search_cues(side: Halves) -> list[CueRates]:
+    rows = side.search
+    return mining.mine(rows.examples, rows.y, side.data.policy.least_gap, MOST_CUES, final=False)
+
+
+def confirmed(side: Halves, mined: Sequence[CueRates], tried: int = 1) -> list[CueRates]:
+    """Those cues from the search half that hold on the other, with their rates there."""
     kept = []
     for first in mined:
-        present = first.cue.present(side.confirm.texts)
+        present = first.cue.present(side.confirm.examples)
         if side.confirms(side.confirm.y, present * np.sign(first.auc - 0.5), tried * len(mined)):
-            kept.append(mining.measure(first.cue, side.confirm.texts, side.confirm.y))
+            kept.append(mining.measure(first.cue, side.confirm.examples, side.confirm.y))
     return kept
 
 
-def judge(audit: Audit, signals: Sequence[tuple[Contrast, Signal]]) -> list[Judgement]:
-    interpreters = audit.explainer.interpreters
+def judge(data: AuditData, signals: Sequence[tuple[Halves, Signal]]) -> list[Judgement]:
+    interpreters = data.interpreters
     described = all(side.description for side, _ in signals)
     cases = [([signal], side.description, None) for side, signal in signals]
     return [one for (one,) in (interpreters.main if described else interpreters.local).judge(cases)]
 
 
-def _judge_cues(audit: Audit, found: list[tuple[Contrast, CueRates]]) -> list[Judgement]:
+def _judge_cues(data: AuditData, found: list[tuple[Halves, CueRates]]) -> list[Judgement]:
     """Strong cues are cut out to see what is left, as in pruning. Weak ones are not worth it."""
-    interpreters, task = audit.explainer.interpreters, audit.task
-    judged = judge(audit, [(side, mined.signal(1)) for side, mined in found])
+    interpreters, task = data.interpreters, data.task
+    judged = judge(data, [(side, mined.signal(1)) for side, mined in found])
     for side in dict.fromkeys(side for side, _ in found):
-        strong = [i for i, (s, m) in enumerate(found) if s is side and m.gap >= ABLATED_GAP]
+        strong = [
+            i for i, (s, m) in enumerate(found) if s is side and m.gap >= data.policy.ablated_gap
+        ]
         verdicts = judge_cues(
             [found[i][1] for i in strong],
             side.independent,
             task.description,
             interpreters.local.encoder,
+            data.policy,
             [judged[i] for i in strong] if interpreters.main_client and side.description else None,
             use_nli=side.name == task.positive
-            and len(audit.classes) == 2
-            and not audit.settings.quick,
+            and len(data.classes) == 2
+            and not data.settings.quick,
         )
         for i, verdict in zip(strong, verdicts, strict=True):
             # Class names alone can vouch for a word, but say too little to condemn one.
@@ -96,71 +134,91 @@ def _judge_cues(audit: Audit, found: list[tuple[Contrast, CueRates]]) -> list[Ju
     return judged
 
 
-def nature_of(side: Contrast, judgement: Judgement, is_formatting: bool) -> str:
-    described = bool(side.audit.task.description)
+def nature_of(side: Halves, judgement: Judgement, is_formatting: bool) -> str:
+    described = bool(side.data.task.description)
     if judgement.spurious:
         return "artefact" if described or is_formatting else "unknown"
     return "task" if judgement.known else "unexplained" if described else "unknown"
 
 
-def rates_in_words(side: Contrast, rates: Sequence[float]) -> str:
+def rates_in_words(side: Halves, rates: Sequence[float]) -> str:
     return f'{rates[1]:.0%} of "{side.name}" rows and {rates[0]:.0%} of {side.rest} rows'
 
 
-def _finding(side: Contrast, mined: CueRates, judgement: Judgement) -> Finding:
+def _finding(side: Halves, mined: CueRates, judgement: Judgement) -> Finding:
     cue, rows = mined.cue, side.confirm
     nature = nature_of(side, judgement, cue.is_formatting)
-    severity: Severity = "low"
+    level: Severity = "low"
     if nature != "task":
         # Words, and the marks inside any prose, get more benefit of the doubt than the rest.
         in_prose = not cue.is_formatting or (cue.kind == "phrase" and cue.text in ",.'-")
-        severity = by_share(mined.gap, 0.45, 0.3) if in_prose else by_share(mined.gap, 0.3, 0.2)
+        policy = side.data.policy
+        words, marks = (
+            (policy.word_high, policy.word_medium),
+            (policy.formatting_high, policy.formatting_medium),
+        )
+        level = severity(mined.gap, *(words if in_prose else marks))
+    effect, leans = side.edit_test(
+        edits.make(cue, rows.examples, EDIT_ROWS, side.data.settings.seed)
+    )
     auc = max(mined.auc, 1 - mined.auc)
     name = str(cue)
-    having = rows.rows[cue.present(rows.texts)][:EXAMPLES]
+    having = rows.rows[cue.present(rows.examples)][:EXAMPLES]
     return Finding(
-        "shortcut",
-        severity,
-        f"{name[0].upper()}{name[1:]} marks {rates_in_words(side, mined.rates)} (AUC {auc:.2f} "
+        kind="shortcut",
+        severity=level,
+        summary=f"{name[0].upper()}{name[1:]} marks {rates_in_words(side, mined.rates)} (AUC "
+        f"{auc:.2f} "
         f"alone). {NATURE[nature]}",
-        ADVICE[nature],
-        [side.audit.example(i, cue.spans(side.audit.texts[i])) for i in having],
-        {"cue": cue.to_record(), "class": side.name, "rates": mined.rates, "auc": auc}
-        | {"nature": nature, "reason": judgement.reason}
-        | side.edit_test(edits.make(cue, rows.texts, EDIT_ROWS, side.audit.settings.seed)),
+        advice=ADVICE[nature],
+        examples=[side.data.example(i, cue.spans(side.data.texts[i])) for i in having],
+        details=Shortcut(
+            cue=cue.info,
+            label=side.name,
+            rates=mined.rates,
+            auc=auc,
+            nature=nature,
+            reason=judgement.reason,
+            edit_test=effect,
+            dense_leans=leans,
+        ),
     )
 
 
-def _length(side: Contrast, tried: int) -> Finding | None:
+def _length(side: Halves, tried: int) -> tuple[float, Finding] | None:
+    policy = side.data.policy
     searched, lengths = (
-        np.array([len(text) for text in half.texts]) for half in (side.search, side.confirm)
+        np.array([len(text) for text in half.examples]) for half in (side.search, side.confirm)
     )
     sign = 1 if stats.auc(side.search.y, searched) > 0.5 else -1
     y = side.confirm.y
     auc = stats.auc(y, sign * lengths)
-    if auc < LEAST_LENGTH_AUC or not side.confirms(y, sign * lengths, tried):
+    if auc < policy.length_low or not side.confirms(y, sign * lengths, tried):
         return None
     medians = [float(np.median(lengths[y == label])) for label in (0, 1)]
-    if max(medians) < LEAST_LENGTH_RATIO * min(medians):
+    if max(medians) < policy.length_ratio * min(medians):
         return None
-    rates = [float(np.mean(lengths[y == label] > np.median(lengths))) for label in (0, 1)]
+    outside, inside = (float(np.mean(lengths[y == c] > np.median(lengths))) for c in (0, 1))
     # The edit makes a text's second half whole again; the control puts its first half instead.
-    texts = side.confirm.texts[:EDIT_ROWS]
+    texts = [as_lines(text) for text in side.confirm.examples[:EDIT_ROWS]]
     halves = [(text[: len(text) // 2], text[len(text) // 2 :]) for text in texts]
     edited = edits.Edits([end for _, end in halves], texts, [start for start, _ in halves])
-    return Finding(
-        "shortcut",
-        by_share(auc, 0.85, 0.7),
-        f"Length tells the classes apart (AUC {auc:.2f} alone): the median is {medians[1]:,.0f} "
+    effect, leans = side.edit_test(edited)
+    return auc, Finding(
+        kind="shortcut",
+        severity=severity(auc, policy.length_high, policy.length_medium),
+        summary=f"Length tells the classes apart (AUC {auc:.2f} alone): the median is "
+        f"{medians[1]:,.0f} "
         f'characters for "{side.name}" rows and {medians[0]:,.0f} for {side.rest} rows.',
-        "Unless length is the task, match the classes' lengths.",
-        [side.audit.example(side.confirm.rows[np.argmax(y == label)]) for label in (1, 0)],
-        {
-            "cue": {"kind": "length", "name": "more than the median length"},
-            "class": side.name,
-            "rates": rates,
-            "auc": auc,
-            "nature": "unknown",
-        }
-        | side.edit_test(edited),
+        advice="Unless length is the task, match the classes' lengths.",
+        examples=[side.data.example(side.confirm.rows[np.argmax(y == label)]) for label in (1, 0)],
+        details=Shortcut(
+            cue=CueInfo(kind="length", name="more than the median length"),
+            label=side.name,
+            rates=(outside, inside),
+            auc=auc,
+            nature="unknown",
+            edit_test=effect,
+            dense_leans=leans,
+        ),
     )

@@ -1,6 +1,7 @@
 """Held-out class scores for every text, from several views of it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
+from interp_probe.checks.data import AuditData
 from interp_probe.latents.likeness import embedder
 from interp_probe.model.extractor import Extractor
+from interp_probe.support import threads
+from interp_probe.support.progress import track
 from interp_probe.support.words import tokens
 
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
@@ -28,9 +32,10 @@ def views(extractor: Extractor, texts: Sequence[str], quick: bool) -> Iterator[A
     yield _unit(extractor.dense(texts, "mean"))
     if not quick:
         yield _unit(extractor.dense(texts, "last"))
-        device, limit = extractor.runner.device, extractor.runner.max_tokens
-        yield _unit(embedder(device, limit).dense(texts, "mean"))
-        encoder = Extractor(ENCODER, ENCODER_HOOKS[-1], device=device, max_tokens=limit)
+        runner = extractor.runner
+        device, limit, role = runner.device, runner.max_tokens, runner.role
+        yield _unit(embedder(device, limit, role=role).dense(texts, "mean"))
+        encoder = Extractor(ENCODER, ENCODER_HOOKS[-1], device=device, max_tokens=limit, role=role)
         yield from map(_unit, encoder.layers(texts, ENCODER_HOOKS, "mean"))
     ends = [text[-MOST_CHARACTERS:] for text in texts]
     yield _tfidf(ends, tokenizer=tokens, token_pattern=None, ngram_range=(1, 2))
@@ -63,17 +68,55 @@ class KernelRidge:
         blocks = np.array_split(self.basis, len(self.basis) // ROWS_AT_ONCE + 1)
         self.leverage = np.concatenate([np.square(block) @ self.shrink for block in blocks])
 
-    def held_out(self, y: np.ndarray, classes: int) -> np.ndarray:
-        """[rows, classes]: each row's scores as if it had been left out, at the best penalty."""
-        targets = np.eye(classes, dtype=np.float32)[y]
-        targets -= targets.mean(axis=0)
-        coefficients = self.basis.T @ targets
-        tables = (
-            (self.basis @ (shrink[:, None] * coefficients) - own[:, None] * targets)
-            / (1 - own[:, None])
-            for shrink, own in zip(self.shrink.T, self.leverage.T, strict=True)
-        )
-        return min(tables, key=lambda table: float(np.square(table - targets).sum()))
+    def held_out(self, targets: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """Each row's [rows, outputs] scores as if it, or its group, had been left out.
+
+        The penalty is the best one for leaving one row out.
+        """
+        targets = (targets - targets.mean(axis=0)).astype(np.float32)
+        products = self.basis.T @ targets
+        fits = [self.basis @ (shrink[:, None] * products) for shrink in self.shrink.T]
+        tables = [
+            (fit - own[:, None] * targets) / (1 - own[:, None])
+            for fit, own in zip(fits, self.leverage.T, strict=True)
+        ]
+        best = int(np.argmin([np.square(table - targets).sum() for table in tables]))
+        table, shrink = tables[best], self.shrink[:, best]
+        for rows in _members(groups):
+            own = self.basis[rows]
+            if len(rows) <= len(shrink):  # Woodbury's identity, in the group's own dimensions
+                kept = np.eye(len(rows)) - (own * shrink) @ own.T
+                table[rows] = targets[rows] - np.linalg.solve(
+                    kept, targets[rows] - fits[best][rows]
+                )
+            else:
+                rest = (np.diag(1 / shrink) - own.T @ own, products - own.T @ targets[rows])
+                table[rows] = own @ np.linalg.solve(*rest)
+        return np.asarray(table)
+
+
+def held_out_views(data: AuditData, texts: list[str], targets: Sequence[np.ndarray]) -> np.ndarray:
+    """[targets, views, texts, outputs]. The costly part is shared between the targets."""
+    groups = data.distinct.groups if data.task.columns.group else None
+
+    def held_out(view: Any) -> list[np.ndarray]:
+        slow = len(texts) >= threads.LARGE_ROWS
+        with track("Scoring labels from another view of the text") if slow else nullcontext():
+            ridge = KernelRidge(view)
+        return [ridge.held_out(own, groups) for own in targets]
+
+    every = views(data.extractor, texts, data.settings.quick)
+    return np.array(list(threads.each(held_out, every, len(texts)))).swapaxes(0, 1)
+
+
+def _members(groups: np.ndarray | None) -> list[np.ndarray]:
+    """The rows of each group that has several."""
+    if groups is None:
+        return []
+    order = np.argsort(groups, kind="stable")
+    return [
+        own for own in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(own) > 1
+    ]
 
 
 def _kernel(landmarks: Any) -> Callable[[Any], np.ndarray]:

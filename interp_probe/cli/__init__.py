@@ -11,7 +11,8 @@ from typing import Any
 
 import click
 
-from interp_probe import api
+from interp_probe.api import commands
+from interp_probe.api.runs import Run, as_run
 from interp_probe.cli.options import parameter
 from interp_probe.errors import InterpProbeError, Unfinished, first_line, is_out_of_memory
 
@@ -32,7 +33,7 @@ def main() -> None:
 
 
 def _add(name: str) -> None:
-    function, settings = api.COMMANDS[name]
+    function, settings = commands.COMMANDS[name]
 
     def callback(as_json: bool, **options: Any) -> None:
         try:
@@ -40,7 +41,7 @@ def _add(name: str) -> None:
                 with redirect_stdout(sys.stderr):  # what libraries print must not spoil the record
                     run = function(**{key: value for key, value in options.items() if value != ()})
             except Unfinished as error:
-                _show(api.Run(error.record), as_json)
+                _show(as_run(error.record), as_json)
                 raise
             _show(run, as_json)
         except (click.exceptions.Exit, BrokenPipeError):
@@ -50,7 +51,7 @@ def _add(name: str) -> None:
                 raise
             _fail(error)
 
-    positional = api.POSITIONAL.get(name, ())
+    positional = commands.POSITIONAL.get(name, ())
     parameters = [
         parameter(key, field, key in positional) for key, field in settings.model_fields.items()
     ]
@@ -61,7 +62,7 @@ def _add(name: str) -> None:
     main.add_command(click.Command(name, callback=callback, params=parameters, help=summary))
 
 
-def _show(run: api.Run, as_json: bool) -> None:
+def _show(run: Run, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(run, indent=1))
     else:
@@ -91,5 +92,5 @@ def _fail(error: BaseException) -> None:
     raise click.exceptions.Exit(getattr(error, "exit_code", 1))
 
 
-for _name in api.COMMANDS:
+for _name in commands.COMMANDS:
     _add(_name)

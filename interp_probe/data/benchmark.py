@@ -10,7 +10,8 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv
 
-from interp_probe.data.dataset import Rows, Task
+from interp_probe.data.dataset import Dataset, Task
+from interp_probe.data.targets import Binary
 from interp_probe.errors import InputError, InterpProbeError, suggest
 
 
@@ -35,20 +36,15 @@ def find(name: str | int) -> str:
 def load(name: str | int) -> Task:
     name = find(name)
     entry = catalog()[name]
-    shifted = None
+    texts, labels = _rows(f"cleaned_data/{name}")
+    positive = entry.get("positive", "1")
+    target = Binary((*set(labels) - {positive}, positive))
+    data, shifted = Dataset.labelled(texts, labels, target), None
     if "shift" in entry:
-        shifted = _rows(f"OOD data/{name}_OOD")
+        texts, labels = _rows(f"OOD data/{name}_OOD")
         renamed = entry.get("shifted_labels", {})
-        shifted = Rows(shifted.texts, [renamed.get(label, label) for label in shifted.labels])
-    return Task(
-        name,
-        entry["description"],
-        _rows(f"cleaned_data/{name}"),
-        entry.get("positive", "1"),
-        shifted=shifted,
-        shift=entry.get("shift"),
-        benchmark=True,
-    )
+        shifted = Dataset.labelled(texts, [renamed.get(own, own) for own in labels], target)
+    return Task(name, entry["description"], data, positive, None, shifted, entry.get("shift"), True)
 
 
 def find_all(names: Sequence[str]) -> list[str]:
@@ -74,9 +70,9 @@ def other_texts() -> list[list[str]]:
     return [_table(f"cleaned_data/{name}", ["prompt"])["prompt"].to_pylist() for name in others]
 
 
-def _rows(stem: str) -> Rows:
+def _rows(stem: str) -> tuple[list[str], list[str]]:
     table = _table(stem, ["prompt", "target"])
-    return Rows(table["prompt"].to_pylist(), table["target"].to_pylist())
+    return table["prompt"].to_pylist(), table["target"].to_pylist()
 
 
 def _table(stem: str, columns: list[str]) -> pa.Table:

@@ -4,11 +4,14 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise, product
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse.csgraph import connected_components
 
+from interp_probe.data.example import Example, is_pair
 from interp_probe.support.words import WORD, tokens
 
 LEAST_OVERLAP = 0.7  # the weighted Jaccard index of two texts' words and word pairs
@@ -27,7 +30,24 @@ def near_groups(texts: Sequence[str], sure: bool = False) -> np.ndarray:
 
     `sure` leaves apart the texts that may only have been made from one template.
     """
+    if sure and texts and all(map(is_pair, texts)):  # one passage may go with many questions
+        sides = zip(*(cast(Example, pair).segments for pair in texts), strict=True)
+        first, second = (_groups(tuple(text for _, text in side), sure) for side in sides)
+        return _firsts(first * len(texts) + second)
     return _groups(tuple(texts), sure).copy()
+
+
+def linked(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """For each row, the first of those that either grouping ties it to."""
+    rows = np.arange(len(a))
+    edges = (np.tile(rows, 2), np.concatenate([_firsts(a), _firsts(b)]))
+    graph = sparse.coo_array((np.ones(2 * len(a)), edges), shape=(len(a), len(a)))
+    return _firsts(connected_components(graph, directed=False)[1])
+
+
+def _firsts(groups: np.ndarray) -> np.ndarray:
+    _, firsts, group = np.unique(groups, return_index=True, return_inverse=True)
+    return np.asarray(firsts[group])
 
 
 @lru_cache(maxsize=6)  # a sweep splits one task many times

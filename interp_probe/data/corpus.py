@@ -18,7 +18,7 @@ def background(leave_out: str | None, seed: int) -> list[str]:
         each = BACKGROUND_TEXTS // len(benchmark.catalog()) + 1
         chosen = {}
         for name in benchmark.catalog():
-            texts = strict_draw(benchmark.load(name), DEFAULT_SEED, grouped=False).train.texts
+            texts = strict_draw(benchmark.load(name), DEFAULT_SEED, grouped=False).train.examples
             chosen[name] = [_opening(text) for text in random.Random(seed).sample(texts, each)]
         return chosen
 
@@ -35,10 +35,12 @@ def training_texts(seed: int) -> list[str]:
     tasks = [benchmark.load(name) for name in benchmark.catalog()]
     barred: set[str] = set()
     for task in tasks:
-        barred.update(task.shifted.texts if task.shifted else [])
-        barred.update(split(task, "paper").test.texts, strict_draw(task, DEFAULT_SEED).test.texts)
+        barred.update(task.shifted.examples if task.shifted else [])
+        barred.update(
+            split(task, "paper").test.examples, strict_draw(task, DEFAULT_SEED).test.examples
+        )
     turns = []
-    for source in [task.rows.texts for task in tasks] + benchmark.other_texts():
+    for source in [task.data.examples for task in tasks] + benchmark.other_texts():
         texts = sorted(set(source) - barred)
         random.Random(seed).shuffle(texts)
         given = 0

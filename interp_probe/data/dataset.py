@@ -1,97 +1,176 @@
-"""A labelled dataset, and the parts that a split cuts from it."""
+"""Labelled rows, the task that they belong to, and the parts that a split cuts from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from interp_probe.data.objects import Table
+from interp_probe.data.targets import Binary, Contrast, Multiclass, Target, of_classes
+from interp_probe.results.base import Columns, Sizes, TaskInfo
+from interp_probe.support.stats import Estimate
 
 PositiveBy = Literal["option", "value", "description", "code", "name", "order"]
+Positions = Sequence[int] | np.ndarray
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Texts with their labels, named as in the source."""
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """All that a probe knows of its rows, beside their features."""
 
-    texts: list[str]
-    labels: list[str]
+    y: np.ndarray
+    target: Target
+    groups: np.ndarray  # rows that share a value stay on one side of every split and fold
+    weights: np.ndarray
+
+    @staticmethod
+    def of(
+        y: np.ndarray, target: Target | None = None, groups: Any = None, weights: Any = None
+    ) -> "Labels":
+        """By default, `y` holds the codes of classes, and the rows are independent and equal."""
+        return Labels(
+            y,
+            target or of_classes([str(code) for code in range(max(y.max(), 1) + 1)]),
+            np.arange(len(y)) if groups is None else groups,
+            np.ones(len(y)) if weights is None else np.asarray(weights, float),
+        )
 
     def __len__(self) -> int:
-        return len(self.texts)
+        return len(self.y)
+
+    def take(self, positions: Positions) -> Self:
+        index = np.asarray(positions, dtype=np.int64)
+        return replace(
+            self, y=self.y[index], groups=self.groups[index], weights=self.weights[index]
+        )
+
+    def first(self, count: int) -> Self:
+        return self.take(range(min(count, len(self))))
+
+    def each_class(self, most: int | np.ndarray) -> Self:
+        """The first rows of each class: so many of each, or a number for each."""
+        limits = enumerate(np.broadcast_to(most, len(self.target.classes)))
+        return self.take(
+            np.sort(np.concatenate([(self.y == c).nonzero()[0][:n] for c, n in limits]))
+        )
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The rows in each class."""
+        return np.bincount(self.y, minlength=len(self.target.classes))
+
+    @property
+    def contrasts(self) -> list[Contrast]:
+        return self.target.contrasts(self.y)
+
+    def divided(self, contrast: Contrast) -> Self:
+        """The same rows, with the two sides of a contrast for classes."""
+        return replace(self, y=contrast.y, target=Binary((contrast.rest, contrast.name)))
+
+    def estimate(self, contributions: np.ndarray) -> Estimate:
+        return self.target.estimate(self.y, contributions, self.groups)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Labels):
+    examples: list[str]  # texts, or `Example`s; for bare activations, a digest of each row
+    rows: np.ndarray  # zero-based data rows in the source
+    # The source's own, whole: `rows` says which of their values belong here.
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    activations: np.ndarray | None = None
+
+    @staticmethod
+    def build(examples: Sequence[str], labels: Labels, **source: Any) -> "Dataset":
+        parts = (labels.y, labels.target, labels.groups, labels.weights)
+        return Dataset(*parts, list(examples), np.arange(len(labels)), **source)
+
+    @staticmethod
+    def labelled(examples: Sequence[str], labels: Sequence[str], target: Multiclass) -> "Dataset":
+        codes = {name: code for code, name in enumerate(target.classes)}
+        return Dataset.build(examples, Labels.of(np.array([codes[x] for x in labels]), target))
+
+    def take(self, positions: Positions) -> Self:
+        index = np.asarray(positions, dtype=np.int64)
+        examples = [self.examples[i] for i in index.tolist()]
+        return replace(super().take(index), examples=examples, rows=self.rows[index])
+
+    def column(self, name: str | None) -> np.ndarray | None:
+        return self.columns[name][self.rows] if name in self.columns else None
+
+    @property
+    def labels(self) -> list[str]:
+        return self.target.spell(self.y.tolist())
+
+    def against_rest(self, positive: str) -> Self:
+        if isinstance(self.target, Binary) and self.target.classes[1] == positive:
+            return self
+        others = [name for name in self.target.classes if name != positive]
+        pooled = len(others) > 1
+        target = Binary((f"not {positive}" if pooled else others[0], positive), pooled)
+        return replace(self, y=(self.y == self.target.classes.index(positive)) * 1, target=target)
 
 
 @dataclass(frozen=True)
 class Task:
     name: str
     description: str | None
-    rows: Rows
-    positive: str
-    test: Rows | None = None
-    shifted: Rows | None = None
+    data: Dataset
+    positive: str | None = None
+    test: Dataset | None = None
+    shifted: Dataset | None = None
     shift: str | None = None  # how the shifted set differs, in words
     benchmark: bool = False
     source: Table | None = None  # a user's data, with all its columns
+    columns: Columns = Columns()
     notes: list[str] = field(default_factory=list)  # what reading changed or assumed
     # What made `positive` the positive class. "order" is no more than sorting last.
     positive_by: PositiveBy = "value"
 
     @property
-    def classes(self) -> list[str]:
-        return sorted(set(self.rows.labels))
+    def target(self) -> Target:
+        return self.data.target
 
     @property
-    def negative(self) -> str:
-        others = [label for label in self.classes if label != self.positive]
-        return others[0] if len(others) == 1 else f"not {self.positive}"
+    def info(self) -> TaskInfo:
+        return TaskInfo(
+            name=self.name,
+            description=self.description,
+            positive=self.positive,
+            negative=self.target.classes[0] if isinstance(self.target, Binary) else None,
+            rows=len(self.data),
+            shift=self.shift,
+            target=self.target.kind,
+            labels=list(self.target.classes),
+            columns=None if self.columns == Columns() else self.columns,
+        )
 
-    def to_record(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "description": self.description,
-            "positive": self.positive,
-            "negative": self.negative,
-            "rows": len(self.rows),
-            "shift": self.shift,
-        }
-
-    def binary(self, rows: Rows) -> "Part":
-        y = np.array([label == self.positive for label in rows.labels], dtype=np.int64)
-        return Part(rows.texts, y, np.arange(len(rows)), np.arange(len(rows)))
-
-
-@dataclass(frozen=True)
-class Part:
-    texts: list[str]
-    y: np.ndarray  # 1 for the positive class
-    rows: np.ndarray  # zero-based data rows in the source
-    groups: np.ndarray  # rows that share a value stay on one side of every split and fold
-
-    def __len__(self) -> int:
-        return len(self.texts)
-
-    def take(self, positions: Sequence[int] | np.ndarray) -> "Part":
-        index = np.asarray(positions, dtype=np.int64)
-        texts = [self.texts[i] for i in index]
-        return Part(texts, self.y[index], self.rows[index], self.groups[index])
-
-    def first(self, count: int) -> "Part":
-        return self.take(range(min(count, len(self))))
+    def detecting(self, positive: str, why: PositiveBy) -> "Task":
+        """With one class to tell from the rest."""
+        data, test, shifted = (
+            part and part.against_rest(positive) for part in (self.data, self.test, self.shifted)
+        )
+        assert data
+        return replace(
+            self, data=data, test=test, shifted=shifted, positive=positive, positive_by=why
+        )
 
 
 @dataclass(frozen=True)
 class Split:
-    train: Part
-    test: Part
-    shifted: Part | None = None
+    train: Dataset
+    test: Dataset
+    shifted: Dataset | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
-    def sizes(self) -> dict[str, int]:
-        shifted = len(self.shifted) if self.shifted else 0
-        return {"train": len(self.train), "test": len(self.test), "shifted": shifted}
+    def sizes(self) -> Sizes:
+        return Sizes(train=len(self.train), test=len(self.test), shifted=len(self.shifted or ()))
 
     @property
-    def texts(self) -> list[str]:
-        return self.train.texts + self.test.texts + (self.shifted.texts if self.shifted else [])
+    def held_out(self) -> dict[Literal["test", "shifted"], Dataset]:
+        return {"test": self.test, "shifted": self.shifted} if self.shifted else {"test": self.test}
+
+    @property
+    def examples(self) -> list[str]:
+        return [e for part in (self.train, *self.held_out.values()) for e in part.examples]

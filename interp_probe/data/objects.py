@@ -13,6 +13,7 @@ class Table:
     columns: list[str]
     rows: list[list[Any]]
     class_names: dict[str, list[str]] = field(default_factory=dict)  # where cells are their codes
+    unnamed: bool = False  # the columns' names are ours, since the rows came as tuples
 
 
 def from_object(name: str, data: Any) -> Table:
@@ -25,15 +26,36 @@ def from_object(name: str, data: Any) -> Table:
         return _from_mapping(name, data)
     if not isinstance(data, Iterable):
         raise InputError(f"A {type(data).__name__} is not data. Give a file, DataFrame or list.")
+    if is_matrix(data):
+        return _from_mapping(name, {"activations": data})
     items = list(data)
+    if items and all(map(is_chat, items)):
+        return Table(name, ["messages"], [[item] for item in items])
     if all(isinstance(item, Mapping) for item in items):
         keys = list(dict.fromkeys(key for item in items for key in item))
         return Table(name, list(map(str, keys)), [[item.get(k) for k in keys] for item in items])
     if all(isinstance(item, str) for item in items):
         return Table(name, ["text"], [[item] for item in items])
     if all(isinstance(item, list | tuple) and len(item) == 2 for item in items):
-        return Table(name, ["text", "label"], [list(item) for item in items])
-    raise InputError(f"{name} must hold only texts, only (text, label) pairs, or only records.")
+        return Table(name, ["text", "label"], [list(item) for item in items], unnamed=True)
+    raise InputError(
+        f"{name} must hold only texts, only chats, only (text, label) pairs, or only records."
+    )
+
+
+def as_rows(inputs: Any) -> Any:
+    """One text or chat, as a list of one. A string would otherwise be taken for a path."""
+    return [inputs] if isinstance(inputs, str) or is_chat(inputs) else inputs
+
+
+def is_matrix(value: Any) -> bool:
+    """An array or a tensor of numbers, with several to a row."""
+    kind = str(getattr(value, "dtype", ""))
+    return getattr(value, "ndim", 1) > 1 and ("float" in kind or "int" in kind)
+
+
+def is_chat(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(m, Mapping) and "role" in m for m in value)
 
 
 def with_features(table: Table, features: Mapping[str, Any]) -> Table:
@@ -46,7 +68,7 @@ def _from_mapping(name: str, data: Mapping[Any, Any]) -> Table:
     if any(hasattr(value, "features") for value in data.values()):
         raise InputError(f"{name} holds the splits {list(data)}. Give one of them.")
     columns = {
-        str(key): list(value.values() if isinstance(value, Mapping) else value)
+        str(key): _column(value)
         for key, value in data.items()
         if isinstance(value, Iterable) and not isinstance(value, str)
     }
@@ -55,6 +77,20 @@ def _from_mapping(name: str, data: Mapping[Any, Any]) -> Table:
     lengths = {len(values) for values in columns.values()}
     if len(wrapped) == 1 and (len(columns) == 1 or len(lengths) > 1):
         return from_object(name, wrapped[0])
+    if len(lengths) > 1 and not wrapped:
+        sizes = {key: len(values) for key, values in list(columns.items())[:8]}
+        raise InputError(
+            f"The columns of {name} have the lengths {sizes}. Give each one value a row."
+        )
     if len(lengths) != 1 or len(wrapped) == len(columns):
         raise InputError(f"{name} has the keys {list(data)[:8]}. Give one list of records instead.")
     return Table(name, list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
+
+
+def _column(values: Any) -> list[Any]:
+    if hasattr(values, "detach"):  # a torch tensor, perhaps on a GPU or in bfloat16
+        values = values.detach().cpu()
+        values = (values.float() if values.is_floating_point() else values).numpy()
+    if hasattr(values, "columns"):  # a DataFrame would give its column names
+        values = values.to_numpy()
+    return list(values.values() if isinstance(values, Mapping) else values)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from interp_probe.data import splits
-from interp_probe.data.dataset import Part, Split, Task
+from interp_probe.data.dataset import Dataset, Split, Task
 from interp_probe.data.splits import PAPER_ROWS, PAPER_SHIFT_ROWS, TEST_ROWS, TRAIN_ROWS
 
 SIZES = sorted({round(2**power) for power in np.linspace(1, 10, 20).tolist()})
@@ -18,7 +18,7 @@ NOISE = np.linspace(0, 0.5, 11).tolist()
 def levels(task: Task, regime: str, protocol: str) -> list[float | None]:
     """Empty if the regime does not apply to the task."""
     if regime == "scarcity":
-        most = len(task.rows) - TEST_ROWS if protocol == "paper" else len(splits.split(task).train)
+        most = len(task.data) - TEST_ROWS if protocol == "paper" else len(splits.split(task).train)
         return [size for size in SIZES if size <= most]
     if regime == "shift":
         return [None] if task.shifted else []
@@ -44,32 +44,26 @@ def cut(task: Task, regime: str, level: float | None, protocol: str, seed: int) 
     if regime == "scarcity":
         size = int(level)
         if paper:
-            return splits.paper_draw(task, size, min(len(task.rows), PAPER_ROWS) - size - 1, seed)
+            return splits.paper_draw(task, size, min(len(task.data), PAPER_ROWS) - size - 1, seed)
         return Split(_first(split.train, size, float(split.train.y.mean())), split.test)
     if paper:
-        y = task.binary(task.rows).y
-        most = int(min(y.sum(), len(y) - y.sum()) / 0.95)
+        most = int(task.data.counts.min() / 0.95)
         size = min(most - TEST_ROWS, TRAIN_ROWS)
         return splits.paper_draw(task, size, max(TEST_ROWS, most - size - 1), seed, level)
     # The same number of rows at every share, so that only the balance changes.
     train, test = (
-        _first(part, int(np.bincount(part.y).min() / 0.95), level)
-        for part in (split.train, split.test)
+        _first(part, int(part.counts.min() / 0.95), level) for part in (split.train, split.test)
     )
     return Split(train, test)
 
 
-def _first(part: Part, size: int, share: float) -> Part:
+def _first(part: Dataset, size: int, share: float) -> Dataset:
     """The first rows of each class, `share` of them positive, and at least one of each."""
     positives = min(max(math.floor(share * size + 0.5), 1), size - 1)
-    chosen = [
-        np.flatnonzero(part.y == 1)[:positives],
-        np.flatnonzero(part.y == 0)[: size - positives],
-    ]
-    return part.take(np.sort(np.concatenate(chosen)))
+    return part.each_class(np.array([size - positives, positives]))
 
 
-def _flip(part: Part, share: float, seed: int) -> Part:
+def _flip(part: Dataset, share: float, seed: int) -> Dataset:
     y = part.y.copy()
     flipped = np.random.RandomState(seed).choice(len(y), int(len(y) * share), replace=False)
     y[flipped] = 1 - y[flipped]

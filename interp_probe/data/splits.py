@@ -1,16 +1,18 @@
 """Training and test rows under the two protocols."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from interp_probe.data.copies import near_groups
-from interp_probe.data.dataset import Part, Split, Task
+from interp_probe.data.copies import linked, near_groups
+from interp_probe.data.dataset import Dataset, Split, Task
+from interp_probe.data.folds import MIXED, group_strata
+from interp_probe.data.targets import Binary, Number
 from interp_probe.errors import InputError, counted
-from interp_probe.support.stats import FEW_ROWS, strata
+from interp_probe.support.stats import FEW_ROWS
 
 PAPER_ROWS = 5000
 PAPER_SHIFT_ROWS = 1500
@@ -22,92 +24,108 @@ TEST_SHARE = 0.2
 def split(task: Task, protocol: str = "strict", seed: int = 42) -> Split:
     """The standard split. A task that brings its own test rows keeps them."""
     made = _split(task, protocol, seed)
-    for name, part in (("test", made.test), ("shifted", made.shifted)):
-        if part and (least := int(np.bincount(part.y).min())) < FEW_ROWS:
-            label = task.positive if part.y.sum() == least else task.negative
+    for name, part in made.held_out.items():
+        sizes = (
+            zip(part.counts.tolist(), part.target.classes, strict=True)
+            if part.target.classes
+            else []
+        )
+        least, label = min(sizes, default=(len(part), None))
+        if least < FEW_ROWS:
+            rows = counted(least, f"{name} row is", f"{name} rows are")
+            which = "given" if label is None else f'labelled "{label}"'
             made.notes.append(
-                f"Too few rows: only {counted(least, f'{name} row is', f'{name} rows are')} "
-                f'labelled "{label}", so the figures on the {name} rows are rough. Add more.'
+                f"Too few rows: only {rows} {which}, so the figures on the {name} rows are rough. "
+                "Add more."
             )
     return made
 
 
 def _split(task: Task, protocol: str, seed: int) -> Split:
-    rows = task.binary(task.rows)
-    shifted = task.binary(task.shifted) if task.shifted else None
-    given = task.binary(task.test) if task.test else None
-    for name, part in (("--test", given), ("--shifted", shifted)):
-        if part is not None:
-            need_both_classes(task, part, 1, name)
-    if given is not None:
-        return _given_test(task, rows, given, shifted, protocol, seed)
-    if protocol == "paper":
-        size = min(len(rows), PAPER_ROWS)
+    if protocol == "paper" and (task.columns.group or not isinstance(task.target, Binary)):
+        raise InputError(
+            "The paper's protocol takes two classes and no groups. Use --protocol strict."
+        )
+    for name, part in (("--test", task.test), ("--shifted", task.shifted)):
+        if part:
+            need_variety(part, 1, name, every=False)
+    if task.test:
+        train = task.data.take(np.random.RandomState(seed).permutation(len(task.data)))
+        notes: list[str] = []
+        if protocol == "strict":
+            train, notes = distinct(train)
+            train = replace(train, groups=linked(near_groups(train.examples), train.groups))
+        need_variety(train, 1, "The training data")
+        made = Split(train, task.test, task.shifted, notes)
+    elif protocol == "paper":
+        size = min(len(task.data), PAPER_ROWS)
         n_train = min(TRAIN_ROWS, size - TEST_ROWS)
-        return replace(paper_draw(task, n_train, size - n_train - 1, seed), shifted=shifted)
-
-    drawn = strict_draw(task, seed)
-    notes = drawn.notes
-    test = _unseen(drawn.test, drawn.train, "test", notes)
-    return Split(
-        drawn.train, test, shifted and _unseen(shifted, drawn.train, "shifted", notes), notes
-    )
+        made = replace(paper_draw(task, n_train, size - n_train - 1, seed), shifted=task.shifted)
+    else:
+        made = replace(strict_draw(task, seed), shifted=task.shifted)
+    if protocol == "paper":
+        return made
+    new = {name: _unseen(task, part, made, name) for name, part in made.held_out.items()}
+    return replace(made, test=new["test"], shifted=new.get("shifted"))
 
 
 def strict_draw(task: Task, seed: int, grouped: bool = True) -> Split:
-    """Distinct texts, stratified by class. Near copies stay on one side, if `grouped`."""
+    """Distinct texts, stratified. Groups and near copies stay on one side, if `grouped`."""
     rng = np.random.RandomState(seed)
     # Drawn in the paper's order, so that both protocols train on much the same rows.
-    order = np.concatenate([rng.permutation(members) for members in _paper_classes(task)])
-    pool, notes = distinct(task.binary(task.rows).take(order))
-    need_both_classes(task, pool, 2, "The data, without its repeats,")
+    classes = (
+        _paper_classes(task) if isinstance(task.target, Binary) else [np.arange(len(task.data))]
+    )
+    pool, notes = distinct(task.data.take(np.concatenate([rng.permutation(c) for c in classes])))
+    need_variety(pool, 2, "The data, without its repeats,")
     if grouped:
         # A group takes the place of its first row in the file, so that size gives it no priority.
         in_file = np.argsort(pool.rows)
-        leaders = in_file[near_groups(pool.take(in_file).texts)][np.argsort(in_file)]
+        firsts = linked(near_groups(pool.take(in_file).examples), pool.groups[in_file])
+        leaders = in_file[firsts][np.argsort(in_file)]
         pool = replace(pool, groups=leaders).take(np.argsort(leaders, kind="stable"))
-    share = 1 - TEST_SHARE
-    if task.benchmark:
-        share = min(share, TRAIN_ROWS / len(pool))
-    trains = np.zeros(len(pool), bool)
-    kinds = strata(pool.y, pool.groups)
-    for kind in np.unique(kinds):
-        groups = pool.groups[kinds == kind]
-        wanted = math.ceil(share * len(groups)) if kind == 2 else round(share * len(groups))
+    trains = _training_side(
+        pool, min(1 - TEST_SHARE, TRAIN_ROWS / len(pool) if task.benchmark else 1)
+    )
+    by_class = np.argsort(-pool.y, kind="stable")
+    train, test = (pool.take(rng.permutation(by_class[s[by_class]])) for s in (trains, ~trains))
+    together = "groups" if task.columns.group else "near copies"
+    need_variety(train, 1, f"With {together} kept together, the training side")
+    need_variety(test, 1, f"With {together} kept together, the test side", every=False)
+    return Split(train.first(TRAIN_ROWS) if task.benchmark else train, test, notes=notes)
+
+
+def _training_side(pool: Dataset, share: float) -> np.ndarray:
+    """The first groups of each stratum."""
+    trains, strata = np.zeros(len(pool), bool), group_strata(pool)
+    for stratum in np.unique(strata):
+        groups = pool.groups[strata == stratum]
+        wanted = (math.ceil if stratum == MIXED else round)(share * len(groups))
         early = groups[: max(wanted, 1)]
         spared = early[early != groups[-1]]  # the last group is a test one, unless it is alone
         trains |= np.isin(pool.groups, spared if len(spared) else early)
-    for label in set(pool.y) - set(pool.y[~trains]):  # a tiny class, spread over two kinds of group
-        trains &= pool.groups != pool.groups[pool.y == label][-1]
-    need_both_classes(
-        task,
-        pool.take(np.flatnonzero(trains)),
-        1,
-        "With near copies kept together, the training side",
-    )
-    by_class = np.argsort(-pool.y, kind="stable")
-    train, test = (
-        pool.take(rng.permutation(by_class[side[by_class]])) for side in (trains, ~trains)
-    )
-    return Split(train.first(TRAIN_ROWS) if task.benchmark else train, test, notes=notes)
+    if trains.all():
+        trains &= pool.groups != pool.groups[-1]
+    for code in range(len(pool.target.classes)):  # a tiny class, spread over several strata
+        own = pool.groups[pool.y == code]
+        if trains[pool.y == code].all() and own[0] != own[-1]:
+            trains &= pool.groups != own[-1]
+        if not trains[pool.y == code].any():
+            trains |= pool.groups == own[0]
+    return trains
 
 
 def pruning_split(task: Task, protocol: str, seed: int) -> Split:
     """As `split`, but the paper's pruning study trains on the first rows, and the rest test."""
-    standard = split(task, protocol, seed)
-    if (
-        protocol != "paper"
-        or task.test is not None
-        or len(task.rows) < PAPER_SHIFT_ROWS + TEST_ROWS
-    ):
+    standard, rows = split(task, protocol, seed), task.data
+    if protocol != "paper" or task.test or len(rows) < PAPER_SHIFT_ROWS + TEST_ROWS:
         return standard
-    rows = task.binary(task.rows)
     first = rows.y[:PAPER_SHIFT_ROWS]
     train = [np.flatnonzero(first == label)[: PAPER_SHIFT_ROWS // 2] for label in (1, 0)]
     order = np.random.RandomState(seed).permutation(np.concatenate(train))
     later = Split(rows.take(order), rows.take(range(PAPER_SHIFT_ROWS, len(rows))), standard.shifted)
     # A file that is sorted by label has one class in its first rows.
-    return later if all(0 < part.y.mean() < 1 for part in (later.train, later.test)) else standard
+    return later if later.train.counts.all() and later.test.counts.all() else standard
 
 
 def paper_draw(
@@ -126,86 +144,99 @@ def paper_draw(
     train = [rng.choice(*draw, replace=False) for draw in zip((ones, zeros), sizes[0], strict=True)]
     unused = (np.setdiff1d(ones, train[0]), np.setdiff1d(zeros, train[1]))
     test = [rng.choice(*draw, replace=False) for draw in zip(unused, sizes[1], strict=True)]
-    rows = task.binary(task.rows)
-    parts = [rows.take(rng.permutation(np.concatenate(side))) for side in (train, test)]
+    parts = [task.data.take(rng.permutation(np.concatenate(side))) for side in (train, test)]
     return Split(parts[0], parts[1])
 
 
-def distinct(part: Part) -> tuple[Part, list[str]]:
-    """One row for each text, under its commonest label. Texts whose labels tie are left out."""
-    lead: Counter[str] = Counter()
-    for text, label in zip(part.texts, part.y.tolist(), strict=True):
-        lead[text] += 1 if label else -1
-    first: dict[str, int] = {}
-    for position, (text, label) in enumerate(zip(part.texts, part.y.tolist(), strict=True)):
-        if lead[text] and (lead[text] > 0) == label:
-            first.setdefault(text, position)
+def distinct(part: Dataset) -> tuple[Dataset, list[str]]:
+    """One row for each text: with its commonest label, unless two tie, or with its mean number."""
+    places = defaultdict(list)
+    for position, example in enumerate(part.examples):
+        places[example].append(position)
+    y, kept = part.y.copy(), []
+    for own in places.values():
+        if len(own) == 1 or isinstance(part.target, Number):
+            kept.append(own[0])
+            y[own[0]] = y[own].mean() if own[1:] else y[own[0]]
+        else:
+            (label, most), *rest = Counter(y[own].tolist()).most_common(2)
+            if not rest or most > rest[0][1]:
+                kept.append(next(position for position in own if y[position] == label))
     notes = []
-    if repeats := len(part) - len(lead):
+    if repeats := len(part) - len(places):
+        what = "text" if part.activations is None else "activations"
         notes.append(
-            f"Left out as repeats of another row's text: {counted(repeats, 'row', 'rows')}."
+            f"Left out as repeats of another row's {what}: {counted(repeats, 'row', 'rows')}."
         )
-    if tied := len(lead) - len(first):
+    if tied := len(places) - len(kept):
         notes.append(
-            f"Left out for carrying both labels equally often: {counted(tied, 'text', 'texts')}."
+            f"Left out for carrying two labels equally often: {counted(tied, 'text', 'texts')}."
         )
-    return part.take(list(first.values())), notes
+    return replace(part, y=y).take(sorted(kept)), notes
 
 
-def need_both_classes(task: Task, part: Part, least: int, what: str) -> None:
-    positives = int(part.y.sum())
-    if min(positives, len(part) - positives) < least:
+def need_variety(part: Dataset, least: int, what: str, every: bool = True) -> None:
+    """So many rows in `every` class, or in two of them; or so many different numbers, and more."""
+    if isinstance(part.target, Number):
+        if (found := len(np.unique(part.y))) < 2 or len(part) < 5 * least - 3:
+            raise InputError(
+                f"{what} has {counted(len(part), 'row', 'rows')} and "
+                f"{counted(found, 'different number', 'different numbers')}. Give it more of both."
+            )
+        return
+    sizes = sorted(zip(part.counts.tolist(), part.target.classes, strict=True))
+    size, label = sizes[0] if every else sizes[-2]
+    if size < least:
+        stray = ", or mend that label if it is a stray one" * (len(sizes) > 2 and every)
         raise InputError(
-            f"{what} has {positives} rows labelled {task.positive!r} and {len(part) - positives} "
-            f"labelled {task.negative!r}. Give it at least {least} of each."
+            f"{what} has {counted(size, 'row', 'rows')} labelled {label!r}, of {len(part):,}. Give "
+            f"it at least {least} of each class{stray}."
         )
 
 
-def _paper_classes(task: Task) -> tuple[np.ndarray, np.ndarray]:
+def _paper_classes(task: Task) -> list[np.ndarray]:
     """Row numbers of the paper's class 1 (the label that sorts last), and of the others."""
-    classes = task.classes
-    one = classes[-1] if len(classes) == 2 else task.positive
-    is_one = np.array([label == one for label in task.rows.labels])
-    return np.flatnonzero(is_one), np.flatnonzero(~is_one)
+    assert isinstance(task.target, Binary)
+    negative, positive = task.target.classes
+    one = int(task.target.pooled or positive > negative)
+    return [np.flatnonzero(task.data.y == code) for code in (one, 1 - one)]
 
 
-def _given_test(
-    task: Task, train: Part, test: Part, shifted: Part | None, protocol: str, seed: int
-) -> Split:
-    train = train.take(np.random.RandomState(seed).permutation(len(train)))
-    notes: list[str] = []
-    if protocol == "strict":
-        train, notes = distinct(train)
-        train = replace(train, groups=near_groups(train.texts))
-        test = _unseen(test, train, "test", notes)
-        shifted = shifted and _unseen(shifted, train, "shifted", notes)
-    need_both_classes(task, train, 1, "The training data")
-    return Split(train, test, shifted, notes)
-
-
-def _unseen(part: Part, train: Part, name: str, notes: list[str]) -> Part:
+def _unseen(task: Task, part: Dataset, made: Split, name: str) -> Dataset:
     """Without the rows that a probe could answer from memory, or that would be counted twice."""
-    known, seen = set(train.texts), len(train)
-    new = part.take([i for i, text in enumerate(part.texts) if text not in known])
-    new = new.take(_firsts(zip(new.texts, new.y.tolist(), strict=True)))
-    groups = near_groups(train.texts + new.texts, sure=True)[seen:]
-    new = replace(new, groups=groups).take(np.flatnonzero(groups >= seen))
-    kept = new.take(_firsts(zip(new.groups.tolist(), new.y.tolist(), strict=True)))
+    train, total = made.train, len(part)
+    own, trained = part.column(task.columns.group), train.column(task.columns.group)
+    if own is not None and trained is not None:
+        known = set(trained) - {""}
+        part = part.take([i for i, group in enumerate(own) if group not in known])
+        if shared := total - len(part):
+            rows = counted(shared, f"{name} row", f"{name} rows")
+            made.notes.append(f"Left out for sharing a group with a training row: {rows}.")
+    known, seen = set(train.examples), len(train)
+    new = part.take([i for i, text in enumerate(part.examples) if text not in known])
+    new = new.take(_once(task, new, new.examples))
+    groups = near_groups(train.examples + new.examples, sure=True)[seen:]
+    new = new.take(np.flatnonzero(groups >= seen))
+    kept = new.take(_once(task, new, groups[groups >= seen].tolist()))
     if len(kept) < len(part):
         copies = counted(len(part) - len(kept), f"{name} row", f"{name} rows")
-        notes.append(
+        made.notes.append(
             f"Left out as the same, or nearly, as a training row or another {name} row: {copies}."
         )
     if len(set(kept.y.tolist())) < 2:
+        grouped = ", and are in other groups" * (own is not None)
         raise InputError(
-            f"The {name} rows need both classes, in texts that are not copies or near copies of "
-            f"training texts. Only {len(kept)} of {len(part)} are new. Give more varied texts."
+            f"The {name} rows need two different labels, in texts that are not copies or near "
+            f"copies of training texts{grouped}. Only {len(kept)} of {total} are new. Give more "
+            "varied texts."
         )
-    return replace(kept, groups=near_groups(kept.texts))
+    return replace(kept, groups=linked(near_groups(kept.examples), kept.groups))
 
 
-def _firsts(keys: Iterable[Hashable]) -> list[int]:
+def _once(task: Task, part: Dataset, keys: Iterable[Hashable]) -> list[int]:
+    """The first row for each key, label and slice."""
+    slices = part.column(task.columns.slice)
     first: dict[Hashable, int] = {}
     for position, key in enumerate(keys):
-        first.setdefault(key, position)
+        first.setdefault((key, part.y[position], slices is None or slices[position]), position)
     return list(first.values())

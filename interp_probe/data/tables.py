@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from interp_probe.config import MOST_BYTES
+from interp_probe.data import arrays
 from interp_probe.data.delimited import from_delimited
 from interp_probe.data.grids import IsHeader, check_size, find_header, under_header, within_limit
-from interp_probe.data.objects import Table, from_object, with_features
+from interp_probe.data.objects import Table, from_object, is_chat, with_features
 from interp_probe.errors import InputError, first_line
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -66,6 +67,8 @@ def _from_file(path: Path, is_header: IsHeader, encoding: str | None) -> Table:
         about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         features = about.get("info", {}).get("features", {})
         return with_features(from_object(name, file.read().to_pydict()), features)
+    if kind in arrays.ENDINGS:
+        return arrays.from_arrays(name, raw, kind)
     if kind in (".xlsx", ".xlsm"):
         return _from_workbook(name, raw, is_header)
     if kind in (".xls", ".ods", ".numbers"):
@@ -99,7 +102,7 @@ def _json_values(name: str, text: str) -> Any:
         return values
     only = values[0]
     is_row = isinstance(only, dict) and not any(isinstance(v, list | dict) for v in only.values())
-    return values if is_row else only
+    return values if is_row or isinstance(only, dict) and is_chat(only.get("messages")) else only
 
 
 def _from_workbook(name: str, raw: bytes, is_header: IsHeader) -> Table:

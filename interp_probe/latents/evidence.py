@@ -3,9 +3,9 @@
 No text is in two of the three, so a score is never earned on what the describer saw.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from interp_probe.latents.windows import (
     window,
 )
 from interp_probe.model.trace import Trace
+from interp_probe.results.latents import Excerpt, View
 from interp_probe.support.words import TOKEN
 
 # Texts are dealt out in order of activation, so that each use gets every strength.
@@ -41,8 +42,18 @@ class Quiz:
 
 
 class Evidence:
-    def __init__(self, latent: int | str, trace: Trace, task_texts: int, seed: int):
-        """The trace's first `task_texts` texts are the task's; the rest are background."""
+    def __init__(
+        self,
+        latent: int | str,
+        tracer: Callable[[Sequence[str]], Trace],
+        texts: Sequence[str],
+        task_texts: int,
+        seed: int,
+        trace: Trace | None = None,
+    ):
+        """The first `task_texts` are the task's, and the rest background. `trace` is theirs."""
+        trace = trace or tracer(texts)
+        self.tracer, self.texts = tracer, texts
         self.latent = latent
         self.trace = trace
         self.task_texts = task_texts
@@ -92,28 +103,25 @@ class Evidence:
         hard = look_alikes(firing, [example for example, _ in rest])
         return Quiz(firing, [example for example, _ in random], hard, decoys)
 
-    def views(self) -> dict[str, Any]:
+    def views(self) -> dict[str, View]:
         """What the latent does on the task's texts and on the background's, for a report."""
         bounds = {"task": (0, self.task_texts), "background": (self.task_texts, len(self._use))}
         return {name: self._view(*rows) for name, rows in bounds.items() if rows[0] < rows[1]}
 
-    def _view(self, first: int, last: int) -> dict[str, Any]:
+    def _view(self, first: int, last: int) -> View:
         values = self.trace.values[self.trace.starts[first] : self.trace.starts[last]]
         peaks = self.trace.peaks[first:last]
         rows = first + np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks > 0)]
         groups = {"top": rows[:12], "75%": rows[len(rows) // 4 :][:4]}
         groups |= {"50%": rows[len(rows) // 2 :][:4], "25%": rows[3 * len(rows) // 4 :][:4]}
-        shown: dict[str, dict[str, Any]] = {}
+        shown: dict[str, Excerpt] = {}
         for quantile, some in groups.items():
             fresh = [e for e in self._examples(some, len(some)) if e.text not in shown]
             for example in fresh[: 4 if quantile == "top" else 1]:
-                shown[example.text] = {"quantile": quantile, **example.to_record()}
+                shown[example.text] = example.excerpt(quantile)
         counts = np.histogram(values[values > 0], HISTOGRAM_BINS, (0, self.peak or 1))[0]
-        return {
-            "density": float(counts.sum() / max(len(values), 1)),
-            "histogram": counts.tolist(),
-            "examples": list(shown.values()),
-        }
+        density = float(counts.sum() / max(len(values), 1))
+        return View(density=density, histogram=counts.tolist(), examples=list(shown.values()))
 
     def _examples(self, rows: np.ndarray, most: int) -> list[Window]:
         windows = (window(self.trace, int(rows[i])) for i in spread(len(rows), most))

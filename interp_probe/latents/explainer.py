@@ -1,10 +1,9 @@
-"""Reads latents from start to finish: examples, a description, and the score that it earns."""
+"""Explains latents from start to finish: examples, a description, and the score that it earns."""
 
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,6 +19,9 @@ from interp_probe.latents.revise import revise
 from interp_probe.latents.score import Description, Question, is_reliable
 from interp_probe.model.extractor import Extractor
 from interp_probe.model.trace import Trace
+from interp_probe.policies import DescriptionPolicy
+from interp_probe.results.base import Score
+from interp_probe.results.latents import Card, Hosted, Revision
 
 FIRING_QUANTILE = 0.97
 MOST_TASK_TEXTS = 2000
@@ -30,50 +32,63 @@ MOST_CORPUS_TEXTS = 20_000
 class Explanation:
     evidence: Evidence
     description: Description
-    scores: dict[str, Any] = field(default_factory=dict)
-    extras: dict[str, Any] = field(default_factory=dict)
+    policy: DescriptionPolicy
+    scores: dict[str, Score] = field(default_factory=dict)
+    promoted: list[str] = field(default_factory=list)
+    hosted: Hosted | None = None
+    revision: Revision | None = None
 
     @property
     def score(self) -> float | None:
-        return self.scores["detection"]["value"] if "detection" in self.scores else None
+        return self.scores["detection"].value if "detection" in self.scores else None
 
     @property
     def unreliable(self) -> bool:
-        return not is_reliable(self.scores)
+        return not is_reliable(self.scores, self.policy)
 
     @cached_property
     def rule(self) -> rules.Rule:
         return self.description.rule or rules.learn(self.evidence)
 
-    def signal(self, auc: float) -> Signal:
+    def signal(self, auc: float, contrast: str | None = None) -> Signal:
         examples = [example.marked for example in self.evidence.firing[:3]]
         key, text = f"latent_{self.evidence.latent}", self.description.text
-        return Signal(key, text, self.rule, examples, self.score, self.unreliable, auc)
+        return Signal(
+            key, text, self.rule, examples, self.score, self.unreliable, auc, False, contrast
+        )
 
-    def to_record(self) -> dict[str, Any]:
-        return {
-            "id": self.evidence.latent,
-            "description": self.description.text,
-            "failure": self.description.failure,
-            "dead": self.evidence.dead,
-            "score": self.score,
-            "unreliable": self.unreliable,
-            "scores": self.scores,
-            "peak": self.evidence.peak,
-            "views": self.evidence.views(),
-            **self.extras,
-        }
+    @property
+    def card(self) -> Card:
+        return Card(
+            id=self.evidence.latent,
+            description=self.description.text,
+            failure=self.description.failure,
+            dead=self.evidence.dead,
+            score=self.score,
+            unreliable=self.unreliable,
+            scores=self.scores,
+            peak=self.evidence.peak,
+            views=self.evidence.views(),
+            promoted=self.promoted,
+            neuronpedia=self.hosted,
+            agent=self.revision,
+        )
 
 
 class Explainer:
     def __init__(
-        self, extractor: Extractor, interpreters: Interpreters, settings: ReadingSettings, seed: int
+        self,
+        extractor: Extractor,
+        interpreters: Interpreters,
+        settings: ReadingSettings,
+        seed: int,
+        policy: DescriptionPolicy,
     ):
         self.extractor = extractor
         self.interpreters = interpreters
         self.settings = settings
         self.seed = seed
-        self.direction: tuple[np.ndarray, float] | None = None  # of the dense probe, and its zero
+        self.policy = policy
         self._corpus = None if settings.corpus is None else self._read_corpus()
         if settings.agent:
             interpreters.need_llm("--agent")
@@ -86,43 +101,34 @@ class Explainer:
         background = self._corpus or corpus.background(task, self.seed)
         return list(dict.fromkeys(own + background)), len(own)
 
-    def evidence(self, latents: Sequence[int], texts: list[str], own: int) -> list[Evidence]:
-        traces = self.extractor.traces(texts, latents)
-        return [
-            Evidence(i, trace, own, self.seed) for i, trace in zip(latents, traces, strict=True)
-        ]
+    def evidence(self, latents: Sequence[int], texts: Sequence[str], own: int) -> list[Evidence]:
+        def tracer(latent: int, some: Sequence[str]) -> Trace:
+            return self.extractor.traces(some, [latent])[0]
 
-    def along(
-        self, direction: np.ndarray, texts: list[str], own: int
-    ) -> tuple[Evidence, tuple[np.ndarray, float]]:
+        traces = zip(latents, self.extractor.traces(texts, latents), strict=True)
+        return [Evidence(i, partial(tracer, i), texts, own, self.seed, t) for i, t in traces]
+
+    def along(self, direction: np.ndarray, texts: Sequence[str], own: int) -> Evidence:
         """A direction has no zero, so it is said to fire on its top tokens."""
         unit = (direction / (np.linalg.norm(direction) or 1)).astype(np.float32)
         zero = float(np.quantile(self.extractor.projection(texts, unit).values, FIRING_QUANTILE))
-        trace = self.extractor.projection(texts, unit, zero)
-        return Evidence("dense", trace, own, self.seed), (unit, zero)
+        tracer = partial(self.extractor.projection, direction=unit, zero=zero)
+        return Evidence("dense", tracer, texts, own, self.seed)
 
-    def read(self, latents: Sequence[Evidence]) -> list[Explanation]:
+    def explain(self, latents: Sequence[Evidence]) -> list[Explanation]:
         """A dead latent is marked, and costs no call."""
-        explanations = [
-            Explanation(e, Description(None, failure="it never fires")) for e in latents
-        ]
-        alive = [explanation for explanation in explanations if not explanation.evidence.dead]
-        self._look_up(
-            [explanation for explanation in alive if isinstance(explanation.evidence.latent, int)]
-        )
-        evidence = [explanation.evidence for explanation in alive]
-        promoted = [explanation.extras.get("promoted", []) for explanation in alive]
-        descriptions = self.interpreters.main.describe(evidence, promoted)
+        silent = Description(None, failure="it never fires")
+        explanations = [Explanation(evidence, silent, self.policy) for evidence in latents]
+        alive = [own for own in explanations if not own.evidence.dead]
+        self._look_up([own for own in alive if isinstance(own.evidence.latent, int)])
+        evidence = [own.evidence for own in alive]
+        descriptions = self.interpreters.main.describe(evidence, [own.promoted for own in alive])
+        revised: list[tuple[Description, Revision | None]] = [(d, None) for d in descriptions]
         if self.settings.agent:
-            revised = revise(
-                self.interpreters.need_llm("--agent"), evidence, descriptions, self._trace
-            )
-            descriptions = [description for description, _ in revised]
-            for explanation, (_, story) in zip(alive, revised, strict=True):
-                explanation.extras["agent"] = story
-        for explanation, description in zip(alive, descriptions, strict=True):
-            explanation.description = description
-        self._score([explanation for explanation in alive if explanation.description.text])
+            revised = revise(self.interpreters.need_llm("--agent"), evidence, descriptions)
+        for own, outcome in zip(alive, revised, strict=True):
+            own.description, own.revision = outcome
+        self._score([own for own in alive if own.description.text])
         return explanations
 
     def _read_corpus(self) -> list[str]:
@@ -135,11 +141,11 @@ class Explainer:
         if not ids:
             return
         for explanation, tokens in zip(explanations, self.extractor.promoted(ids), strict=True):
-            explanation.extras["promoted"] = tokens
+            explanation.promoted = tokens
         if self.settings.neuronpedia and self.extractor.neuronpedia_id:
             hosted = neuronpedia.look_up(self.extractor.neuronpedia_id, ids)
             for explanation, entry in zip(explanations, hosted, strict=True):
-                explanation.extras["neuronpedia"] = entry
+                explanation.hosted = entry
 
     def _score(self, explanations: list[Explanation]) -> None:
         # The floor: what another latent's description earns on the same examples.
@@ -162,20 +168,12 @@ class Explainer:
 
     def _stranger(self, evidence: Evidence) -> Description:
         """A description of some random latent, for when the run has no second one."""
-        texts, rng = evidence.trace.texts, random.Random(self.seed)
+        texts, rng = evidence.texts, random.Random(self.seed)
         if self.extractor.source:
             ids = rng.sample(range(self.extractor.width), min(self.extractor.width, 16))
             others = self.evidence([i for i in ids if i != evidence.latent], texts, 0)
         else:  # with no SAE, a random direction stands in
             width = self.extractor.dense(texts[:1]).shape[1]
-            others = [
-                self.along(np.random.default_rng(self.seed).normal(size=(width,)), texts, 0)[0]
-            ]
+            others = [self.along(np.random.default_rng(self.seed).normal(size=(width,)), texts, 0)]
         rule = rules.learn(max(others, key=lambda other: other.peak, default=evidence))
         return Description(str(rule), rule)
-
-    def _trace(self, evidence: Evidence, texts: list[str]) -> Trace:
-        if isinstance(evidence.latent, int):
-            return self.extractor.traces(texts, [evidence.latent])[0]
-        assert self.direction is not None
-        return self.extractor.projection(texts, *self.direction)

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.rules import Rule
 from interp_probe.latents.score import Description, Question
+from interp_probe.llm.messages import quoted
+from interp_probe.results.latents import Verdict
+from interp_probe.results.pruning import Judged
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,15 @@ class Signal:
     unreliable: bool = False
     auc: float = 0.5  # on the training rows; under a half if it points to the negative class
     is_cue: bool = False
+    contrast: str | None = None  # the class that `auc` is for, if there are many
 
     @property
     def favours(self) -> str | None:
-        return None if self.auc == 0.5 else "yes" if self.auc > 0.5 else "no"
+        if self.auc == 0.5:
+            return None
+        if self.contrast is None:
+            return "yes" if self.auc > 0.5 else "no"
+        return ("" if self.auc > 0.5 else "any class but ") + quoted(self.contrast)
 
 
 @dataclass(frozen=True)
@@ -35,12 +43,17 @@ class Judgement:
     known: bool = True  # False where the evidence is too thin for a verdict
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         return "spurious" if self.spurious else "fitting" if self.known else "unknown"
 
-    def to_record(self) -> dict[str, Any]:
-        names = ("relevance", "spurious", "verdict", "reason")
-        return {name: getattr(self, name) for name in names}
+    @property
+    def info(self) -> Judged:
+        return Judged(
+            relevance=self.relevance,
+            spurious=self.spurious,
+            verdict=self.verdict,
+            reason=self.reason,
+        )
 
 
 # Signals, what holds for the positive class, and how new data will differ.

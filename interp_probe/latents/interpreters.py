@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from interp_probe.config import LLMSettings
 from interp_probe.errors import InputError
@@ -11,6 +10,7 @@ from interp_probe.latents.llm_interpreter import LLMInterpreter
 from interp_probe.latents.local import LocalInterpreter
 from interp_probe.llm.budget import Budget, Ledger
 from interp_probe.llm.client import Client
+from interp_probe.results.latents import Card
 from interp_probe.support.progress import notice
 
 KEYS = {"ANTHROPIC_API_KEY": "anthropic/MODEL", "OPENAI_API_KEY": "openai/MODEL"}
@@ -42,13 +42,12 @@ class Interpreters:
     def main_client(self) -> Client | None:
         return self.main.client if isinstance(self.main, LLMInterpreter) else None
 
-    def to_record(self, latents: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
-        """If the LLM described none of the `latents`, the record holds an error."""
-        record: dict[str, Any] = {"interpreter": self.main.name, "llm": self.ledger.to_record()}
-        alive = [latent for latent in latents if not latent["dead"]]
-        if alive and not any(latent["description"] for latent in alive):
-            record["error"] = (
-                f"{self.main.name} described none of the latents: {alive[0]['failure']}. "
-                "Try another model with --llm."
-            )
-        return record
+    def failure(self, cards: Sequence[Card]) -> str | None:
+        """A run's error, if the LLM described none of its latents."""
+        alive = [card for card in cards if not card.dead]
+        if not alive or any(card.description for card in alive):
+            return None
+        return (
+            f"{self.main.name} described none of the latents: {alive[0].failure}. "
+            "Try another model with --llm."
+        )

@@ -16,8 +16,12 @@ EMBEDDER_TOKENS = 256
 LEAST_LIFT = 0.1
 
 
-def embedder(device: str, max_tokens: int = EMBEDDER_TOKENS, dtype: str = "auto") -> Extractor:
-    return Extractor(EMBEDDER, EMBEDDER_HOOK, None, device, dtype, min(max_tokens, EMBEDDER_TOKENS))
+def embedder(
+    device: str, max_tokens: int = EMBEDDER_TOKENS, dtype: str = "auto", role: str | None = None
+) -> Extractor:
+    return Extractor(
+        EMBEDDER, EMBEDDER_HOOK, None, device, dtype, min(max_tokens, EMBEDDER_TOKENS), role=role
+    )
 
 
 def embed(encoder: Extractor, texts: Sequence[str]) -> np.ndarray:

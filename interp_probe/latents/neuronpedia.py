@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from interp_probe.errors import first_line
+from interp_probe.results.latents import Hosted
 from interp_probe.support.storage import remember
 
 DEFAULT_URL = "https://www.neuronpedia.org"
 
 
-def look_up(source: str, latents: Sequence[int]) -> list[dict[str, Any]]:
+def look_up(source: str, latents: Sequence[int]) -> list[Hosted]:
     """`source` is the SAE's "model/source" id. A failed look-up is recorded, not fatal."""
     import httpx2
 
@@ -38,6 +38,6 @@ def look_up(source: str, latents: Sequence[int]) -> list[dict[str, Any]]:
     except (httpx2.HTTPError, ValueError, LookupError, TypeError) as error:
         failure = first_line(error)
     return [
-        {"url": f"{base}/{source}/{i}", "descriptions": found.get(str(i), []), "failure": failure}
+        Hosted(url=f"{base}/{source}/{i}", descriptions=found.get(str(i), []), failure=failure)
         for i in latents
     ]

@@ -18,11 +18,10 @@ from interp_probe.latents.score import Description, Question
 from interp_probe.latents.windows import window
 from interp_probe.llm import agent, prompts
 from interp_probe.llm.messages import Answer
-from interp_probe.model.trace import Trace
+from interp_probe.results.latents import Revision, Validation
 from interp_probe.support.words import swap, whole
 
 Sentence = Annotated[str, Field(min_length=1, max_length=400)]
-Tracer = Callable[[Evidence, list[str]], Trace]
 
 
 class ReadActivations(Answer):
@@ -49,13 +48,10 @@ def revise(
     interpreter: LLMInterpreter,
     latents: Sequence[Evidence],
     descriptions: Sequence[Description],
-    tracer: Tracer,
-) -> list[tuple[Description, dict[str, Any] | None]]:
+) -> list[tuple[Description, Revision | None]]:
     """Each description, replaced if the agent's scores better on validation examples."""
     quizzes = {i: e.quiz("validation") for i, e in enumerate(latents) if descriptions[i].text}
-    experiments = {
-        i: _experiment(latents[i], descriptions[i], tracer) for i in quizzes if quizzes[i]
-    }
+    experiments = {i: _experiment(latents[i], descriptions[i]) for i in quizzes if quizzes[i]}
     agent.run(interpreter.client, list(experiments.values()))
 
     questions = {}
@@ -73,30 +69,30 @@ def revise(
     answers = interpreter.answer(list(questions.values()))
     for (key, question), said in zip(questions.items(), answers, strict=True):
         if marks := question.mark(said):
-            scores[key] = float(np.mean([mark["value"] for mark in marks.values()]))
+            scores[key] = float(np.mean([mark.value for mark in marks.values()]))
 
-    results: list[tuple[Description, dict[str, Any] | None]] = [(d, None) for d in descriptions]
+    results: list[tuple[Description, Revision | None]] = [(d, None) for d in descriptions]
     for i, experiment in experiments.items():
         before, after = scores.get((i, "before")), scores.get((i, "after"))
         kept = before is not None and after is not None and after > before
-        story = {
-            "first": descriptions[i].text,
-            "revision": experiment.submitted,
-            "validation": {"before": before, "after": after},
-            "kept": kept,
-            "transcript": experiment.transcript,
-        }
+        story = Revision(
+            first=descriptions[i].text,
+            revision=experiment.submitted,
+            validation=Validation(before=before, after=after),
+            kept=kept,
+            transcript=experiment.transcript,
+        )
         results[i] = (Description(experiment.submitted) if kept else descriptions[i], story)
     return results
 
 
-def _experiment(evidence: Evidence, description: Description, tracer: Tracer) -> agent.Experiment:
+def _experiment(evidence: Evidence, description: Description) -> agent.Experiment:
     first = shown(evidence)[::2]
     unseen = [example for example in evidence.firing if example not in first]
     unseen = unseen[::7] + [example for i, example in enumerate(unseen) if i % 7]
 
     def read(texts: list[str]) -> list[dict[str, Any]]:
-        trace = tracer(evidence, texts)
+        trace = evidence.tracer(texts)
         examples = [window(trace, row, whole=True) for row in range(len(texts))]
         return [
             {

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from interp_probe.latents.evidence import Quiz
 from interp_probe.latents.rules import Rule
 from interp_probe.latents.windows import Window
+from interp_probe.policies import DescriptionPolicy
+from interp_probe.results.base import Score
 from interp_probe.support import stats
-
-RELIABLE = 0.7
-ABOVE_FLOOR = 0.05  # more than one example's worth
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Question:
         others = self.quiz.decoys if self.kind == "fuzz" else self.quiz.random + self.quiz.hard
         return self.quiz.firing + others
 
-    def mark(self, said: Sequence[bool] | None) -> dict[str, Any]:
+    def mark(self, said: Sequence[bool] | None) -> dict[str, Score]:
         """Balanced accuracies with 95% intervals. Empty if there was no answer."""
         if said is None:
             return {}
@@ -44,17 +43,17 @@ class Question:
         return {"detection": _balanced(firing, random), "hard": _balanced(firing, hard)}
 
 
-def is_reliable(scores: dict[str, Any]) -> bool:
+def is_reliable(scores: dict[str, Score], policy: DescriptionPolicy) -> bool:
     """Whether detection is good, and better than another latent's description manages."""
     if not {"detection", "floor"} <= scores.keys():
         return False
-    return bool(
-        scores["detection"]["value"] >= max(RELIABLE, scores["floor"]["value"] + ABOVE_FLOOR)
+    return scores["detection"].value >= max(
+        policy.reliable, scores["floor"].value + policy.above_floor
     )
 
 
-def _balanced(firing: Sequence[bool], silent: Sequence[bool]) -> dict[str, float]:
+def _balanced(firing: Sequence[bool], silent: Sequence[bool]) -> Score:
     accuracy = (sum(firing) / len(firing) + 1 - sum(silent) / len(silent)) / 2
     # A mean of two shares is as precise as one share of this many trials.
     low, high = stats.wilson(accuracy, 4 / (1 / len(firing) + 1 / len(silent)))
-    return {"value": accuracy, "low": low, "high": high}
+    return Score(value=accuracy, low=low, high=high)

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from interp_probe.data.example import as_lines
 from interp_probe.errors import InputError
 from interp_probe.latents import translate
 from interp_probe.llm.client import Client
 from interp_probe.model.extractor import Extractor
+from interp_probe.results.pruning import Rewrites
 
 PAIRS = 64
 MOST_CHARACTERS = 240  # a small translation model loses its way in longer texts
@@ -23,8 +24,9 @@ class Pairs:
     language: str
     source: str
 
-    def to_record(self) -> dict[str, Any]:
-        return {"pairs": len(self.originals), "language": self.language, "source": self.source}
+    @property
+    def info(self) -> Rewrites:
+        return Rewrites(pairs=len(self.originals), language=self.language, source=self.source)
 
 
 def make_pairs(
@@ -44,7 +46,7 @@ def make_pairs(
             f"Without an LLM, --language takes {', '.join(translate.LOCAL_LANGUAGES)}. Add --llm, "
             "or give --translations FILE."
         )
-    endings = [_ending(text) for text in texts if text.strip()][:PAIRS]
+    endings = [_ending(as_lines(text)) for text in texts if text.strip()][:PAIRS]
     done = translate.translate(client, endings, [language])[language]
     kept = [(old, new) for old, new in zip(endings, done, strict=True) if new]
     source = client.name if client else translate.LOCAL_MODEL

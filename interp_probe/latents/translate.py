@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from interp_probe.data.files import matches
+from interp_probe.data.columns import matches
 from interp_probe.data.tables import read_table
 from interp_probe.errors import InputError
 from interp_probe.latents.likeness import embed

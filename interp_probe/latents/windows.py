@@ -1,11 +1,11 @@
 """Windows of text around the places where a latent fires, and around places where it does not."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from interp_probe.model.trace import Trace
+from interp_probe.results.latents import Excerpt
 
 TOKENS_BEFORE = 20
 TOKENS_AFTER = 4
@@ -53,9 +53,9 @@ class Window:
             text = f"{text[:start]}⟦{text[start:end]}⟧{text[end:]}"
         return "…" * (not self.opens) + text + "…" * (not self.closes)
 
-    def to_record(self) -> dict[str, Any]:
-        marks = [[start, end, round(value, 3)] for start, end, value in self.marks]
-        return {"text": self.text, "marks": marks, "peak": round(self.peak, 3)}
+    def excerpt(self, quantile: str) -> Excerpt:
+        marks = [(start, end, round(value, 3)) for start, end, value in self.marks]
+        return Excerpt(quantile=quantile, text=self.text, marks=marks, peak=round(self.peak, 3))
 
 
 def window(trace: Trace, row: int, token: int | None = None, whole: bool = False) -> Window:

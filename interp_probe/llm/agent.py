@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from interp_probe.llm.client import Client
 from interp_probe.llm.messages import Answer, Request, Turn, quoted, tool_name
+from interp_probe.results.latents import ToolCall
 
 ROUNDS = 6
 CALLS_A_ROUND = 6
@@ -24,7 +25,7 @@ class Submit(Answer):
 class Experiment:
     request: Request[Any]
     tools: dict[type[Answer], Callable[[Any], Any]]
-    transcript: list[dict[str, Any]] = field(default_factory=list)
+    transcript: list[ToolCall] = field(default_factory=list)
     submitted: str | None = None
 
     def __post_init__(self) -> None:
@@ -41,7 +42,7 @@ def run(client: Client, experiments: Sequence[Experiment]) -> None:
         going = []
         for experiment, outcome in zip(running, outcomes, strict=True):
             if outcome.reply is None:
-                experiment.transcript.append({"failure": outcome.failure})
+                experiment.transcript.append(ToolCall(failure=outcome.failure))
                 if client.settings.dry_run:  # count every round that might be used
                     prompt = experiment.request.prompt + " " * 1000
                     experiment.request = replace(experiment.request, prompt=prompt)
@@ -50,7 +51,7 @@ def run(client: Client, experiments: Sequence[Experiment]) -> None:
             results = []
             for place, call in enumerate(outcome.reply.calls):
                 result = _use(experiment, call) if place < CALLS_A_ROUND else "Too many calls."
-                entry = {"tool": call["name"], "arguments": call["arguments"], "result": result}
+                entry = ToolCall(tool=call["name"], arguments=call["arguments"], result=result)
                 experiment.transcript.append(entry)
                 left = {"result": result, "turns_left": ROUNDS - number}
                 results.append(json.dumps(left, ensure_ascii=False))
@@ -66,9 +67,9 @@ def run(client: Client, experiments: Sequence[Experiment]) -> None:
 def _restart(experiment: Experiment, turns_left: int) -> Request[Any]:
     """A new conversation that recalls the last calls. Claude refuses an edited history."""
     opening, last = experiment.opening, experiment.transcript[-CALLS_A_ROUND:]
-    results = [str(entry["result"]) for entry in last]
+    results = [str(entry.result) for entry in last]
     lines = [
-        f"{quoted(str([entry['tool'], entry['arguments']]))} gave {quoted(result)}"
+        f"{quoted(str([entry.tool, entry.arguments]))} gave {quoted(result)}"
         for entry, result in zip(last, results, strict=True)
     ]
     prompt = "\n".join([opening.prompt, "\nYour last calls:", *lines, f"turns_left: {turns_left}"])

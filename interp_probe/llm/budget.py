@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from interp_probe.errors import InputError
 from interp_probe.llm.messages import LLMError
 from interp_probe.llm.prices import Price
+from interp_probe.results.base import LLMUsage
 
 
 class Budget:
@@ -72,10 +72,12 @@ class Ledger:
             self.counts.update(calls=1, **counts)
             self.priced &= price.known
 
-    def to_record(self) -> dict[str, Any]:
+    @property
+    def usage(self) -> LLMUsage:
         names = ("calls", "estimated", "input_tokens", "output_tokens", "cached", "cached_tokens")
-        return {name: self.counts[name] for name in names} | {
-            "failures": self.problems.total(),
-            "problems": dict(self.problems),
-            "cost": self.budget.spent if self.priced else None,
-        }
+        return LLMUsage(
+            **{name: self.counts[name] for name in names},
+            failures=self.problems.total(),
+            problems=dict(self.problems),
+            cost=self.budget.spent if self.priced else None,
+        )

@@ -18,6 +18,7 @@ from interp_probe.model.sae_source import STARTER_MODEL, SaeSource
 from interp_probe.model.sample import SAMPLE_TEXTS
 from interp_probe.model.store import LAYOUT, Row, Store
 from interp_probe.model.trace import Trace, make_traces
+from interp_probe.results.base import CutTexts, Features
 from interp_probe.support.progress import track
 from interp_probe.support.storage import digest, remember
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 PROMOTED_TOKENS = 8
 ENCODE_ROWS = 4096
+TOKEN_ARRAYS = ("offsets", "counts", "ids", "values")
+ONE_TOKEN = ("last", "cls")  # the poolings that need no other token's latents
 
 
 class Extractor:
@@ -41,6 +44,7 @@ class Extractor:
         max_tokens: int = 1024,
         prepend_bos: bool = True,
         legacy: bool = False,
+        role: str | None = None,
     ):
         """`legacy` reads texts as release 0.2.0 did, for the probes that it fitted."""
         self.source = SaeSource(sae, device, model) if sae else None
@@ -53,7 +57,7 @@ class Extractor:
         self.checkpoint = hub.locate(model)
         self.hook = hook or self.checkpoint.default_hook
         prepend_bos = facts.prepend_bos if facts else prepend_bos
-        self._options = (device, dtype, max_tokens, prepend_bos, legacy)
+        self._options = (device, dtype, max_tokens, prepend_bos, legacy, role)
         self.runner = Runner(self.checkpoint, [self.hook], *self._options)
         self._stores: dict[str, Store] = {}
         self._checked = legacy  # the SAE passed when the probe was fitted
@@ -75,39 +79,43 @@ class Extractor:
         """How many of these texts, repeats counted, lose their start to `token_limit`."""
         return self.runner.count_cut(texts)
 
-    def cut_record(self, texts: Sequence[str]) -> dict[str, int]:
-        return {"cut": self.count_cut(texts), "of": len(texts), "tokens": self.token_limit}
+    def cut_texts(self, texts: Sequence[str]) -> CutTexts:
+        return CutTexts(cut=self.count_cut(texts), of=len(texts), tokens=self.token_limit)
 
-    def to_record(self) -> dict[str, Any]:
-        return {
-            "model": self.checkpoint.name,
-            "revision": self.checkpoint.revision,
-            "files": digest(self.checkpoint.stamp),  # changes when any file of the model does
-            "weights": self.runner.facts["weights"][self.hook],  # those that the hook depends on
-            "hook": self.hook,
-            "sae": self.source and self.source.name,
-            "sae_fingerprint": self.source and self.source.facts.fingerprint,
-            "max_tokens": self.runner.max_tokens,
-            "prepend_bos": self.runner.prepend_bos,
-            **self.runner.hardware,
-        }
+    @property
+    def info(self) -> Features:
+        return Features(
+            model=self.checkpoint.name,
+            revision=self.checkpoint.revision,
+            files=digest(self.checkpoint.stamp),
+            weights=self.runner.facts["weights"][self.hook],
+            hook=self.hook,
+            sae=self.source.name if self.source else None,
+            sae_fingerprint=self.source.facts.fingerprint if self.source else None,
+            max_tokens=self.runner.max_tokens,
+            prepend_bos=self.runner.prepend_bos,
+            role=self.runner.role,
+            device=self.runner.hardware["device"],
+            dtype=self.runner.hardware["dtype"],
+        )
 
     def features(self, kind: str, texts: Sequence[str], pool: str) -> Any:
         """What a probe of some kind reads: "dense", "latents", "sequences" or "texts"."""
         if kind == "texts":
-            return np.array(texts, dtype=object)
+            return np.fromiter(texts, object)
         if kind == "sequences":
             return self.sequences(texts)
         return self.latents(texts, pool) if kind == "latents" else self.dense(texts, pool)
 
     def dense(self, texts: Sequence[str], pool: str = "last") -> np.ndarray:
         """[texts, model width]"""
-        return np.stack(self._run(texts, "pooled").read(texts, [pool], np.asarray))
+        return np.stack(self._run(texts, _view(pool)).read(texts, [pool], np.asarray))
 
     def layers(self, texts: Sequence[str], hooks: Sequence[str], pool: str) -> list[np.ndarray]:
         """`dense` at several hooks, from one forward pass."""
         runner = Runner(self.checkpoint, hooks, *self._options)
-        stores = {(hook, "pooled"): Store(**runner.key(hook), view="pooled") for hook in hooks}
+        view = _view(pool)
+        stores = {(hook, view): Store(**runner.key(hook), view=view) for hook in hooks}
         missing = {text: 0 for store in stores.values() for text in store.missing(texts)}
         runner.fill(stores, list(missing), self._encode)
         return [np.stack(store.read(texts, [pool], np.asarray)) for store in stores.values()]
@@ -124,7 +132,7 @@ class Extractor:
         store = self._store(f"latents {pool}")
         if missing := store.missing(texts):
             self._check(missing)
-            self._run(missing, "pooled" if pool == "last" else "latents")
+            self._run(missing, _view(pool) if pool in ONE_TOKEN else "latents")
             with store.writer() as add:
                 for start in range(0, len(missing), ENCODE_ROWS):
                     some = missing[start : start + ENCODE_ROWS]
@@ -141,9 +149,10 @@ class Extractor:
                 f"There is no latent {outside[0]}: ids run from 0 to {self.width - 1}."
             )
 
-    def prepare_traces(self, texts: Sequence[str]) -> None:
-        """Call this first where traces will be needed, and the model runs once, not twice."""
-        self._run(texts, "latents")
+    def traced_latents(self, texts: Sequence[str], pool: str, traced: Sequence[str]) -> Any:
+        """`latents`, for a caller that will want traces of some texts next: each is run once."""
+        self._run(traced, "latents")
+        return self.latents(texts, pool)
 
     def traces(self, texts: Sequence[str], latents: Sequence[int]) -> list[Trace]:
         """Each latent's activation on every token."""
@@ -158,8 +167,18 @@ class Extractor:
             table[tokens, column[ids[wanted]]] = values[wanted]
             return offsets, table
 
-        names = ["offsets", "counts", "ids", "values"]
-        return make_traces(list(texts), self._run(texts, "latents").read(texts, names, select))
+        rows = self._run(texts, "latents").read(texts, TOKEN_ARRAYS, select)
+        return make_traces(self.runner.rendered(texts), rows)
+
+    def codes(self, texts: Sequence[str]) -> list[tuple[np.ndarray, sparse.csr_array]]:
+        """For each text, its tokens' offsets, and all their latents as sparse [tokens, width]."""
+
+        def table(*arrays: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+            offsets, counts, ids, values = arrays
+            parts = (values, ids, np.append(0, counts.cumsum()))
+            return offsets, sparse.csr_array(parts, shape=(len(counts), self.width))
+
+        return self._run(texts, "latents").read(texts, TOKEN_ARRAYS, table)
 
     def projection(self, texts: Sequence[str], direction: np.ndarray, zero: float = 0) -> Trace:
         """Each token's activation along a direction, measured from `zero`."""
@@ -168,7 +187,7 @@ class Extractor:
             ["offsets", "values"],
             lambda at, values: (at, values @ direction[:, None] - zero),
         )
-        return make_traces(list(texts), rows)[0]
+        return make_traces(self.runner.rendered(texts), rows)[0]
 
     def promoted(self, latents: Sequence[int]) -> list[list[str]]:
         """The next tokens that each latent's decoder direction makes likelier."""
@@ -252,16 +271,20 @@ class Extractor:
         return self._source.sae.encode(self._for_sae(activations))
 
     def _pooled_latents(self, texts: list[str], pool: str) -> list[Row]:
-        if pool != "last":
+        if pool not in ONE_TOKEN:
             names = ["counts", "ids", "values"]
             return self._store("latents").read(texts, names, lambda *row: pool_sparse(pool, *row))
-        last = self.dense(texts)
+        last = self.dense(texts, pool)
         codes = self._encode(last)
         # A text with no tokens has no latents, whatever the SAE makes of zeros.
         return [sparse_rows(codes, i, i + int(row.any())) for i, row in enumerate(last)]
 
 
-def open_extractors(settings: SaeSettings) -> list[Extractor]:
+def _view(pool: str) -> str:
+    return "cls" if pool == "cls" else "pooled"
+
+
+def open_extractors(settings: SaeSettings, role: str | None = None) -> list[Extractor]:
     """One extractor for each SAE that the settings name, or one with no SAE."""
     saes: list[str | None] = list(settings.sae)
     if settings.preset:
@@ -272,7 +295,8 @@ def open_extractors(settings: SaeSettings) -> list[Extractor]:
     if not saes:
         saes = ["starter" if hub.full_name(settings.model or "gpt2") == STARTER_MODEL else None]
     hardware = (settings.device, settings.dtype, settings.max_tokens)
-    extractors = [Extractor(settings.model, settings.hook, sae, *hardware) for sae in saes]
+    role = getattr(settings, "role", role)
+    extractors = [Extractor(settings.model, settings.hook, s, *hardware, role=role) for s in saes]
     alike = defaultdict(list)
     for extractor in extractors:
         alike[extractor.checkpoint, extractor._options].append(extractor)
@@ -285,8 +309,8 @@ def open_extractors(settings: SaeSettings) -> list[Extractor]:
     return extractors
 
 
-def open_extractor(settings: SaeSettings) -> Extractor:
-    first, *others = open_extractors(settings)
+def open_extractor(settings: SaeSettings, role: str | None = None) -> Extractor:
+    first, *others = open_extractors(settings, role)
     if others:
         raise InputError("This command reads one SAE. Give one --sae or --preset.")
     return first

@@ -30,6 +30,7 @@ class Batch:
     rows: list[int]  # which of the texts these are
     encoded: list[Encoded]
     activations: dict[str, torch.Tensor]  # by hook: [kept tokens of all the texts, width]
+    cls: dict[str, torch.Tensor]  # by hook: [texts, width], or no rows if there is no such token
 
     @property
     def lengths(self) -> list[int]:
@@ -71,6 +72,7 @@ class LanguageModel:
         prepend_bos: bool = True,
         max_tokens: int = 1024,
         legacy: bool = False,
+        role: str | None = None,
     ):
         backend, loaded = load_tokenizer(checkpoint), Network(checkpoint, legacy)
         self.sites = {name: hooks.resolve(loaded.module, name, legacy) for name in hook_names}
@@ -95,7 +97,7 @@ class LanguageModel:
             ) from error
         limit = min(max_tokens, most_tokens(self.network) or max_tokens, backend.model_max_length)
         self.tokenizer = Tokenizer(
-            backend, self.is_decoder, self.causal, prepend_bos, int(limit), legacy
+            backend, self.is_decoder, self.causal, prepend_bos, int(limit), legacy, role
         )
 
         sample = self.tokenizer.encode([WITNESS_TEXT])
@@ -111,7 +113,7 @@ class LanguageModel:
         key = (checkpoint.stamp, list(hook_names), legacy, transformers.__version__)
         self.fingerprints: dict[str, str] = remember("weights", key, usage.fingerprints)
         self.witnesses = {
-            name: value[-1:, :WITNESS_VALUES].flatten().tolist()
+            name: value[: len(sample[0].kept)][-1:, :WITNESS_VALUES].flatten().tolist()
             for name, value in self._forward(sample).items()
         }
 
@@ -168,7 +170,9 @@ class LanguageModel:
                     budget //= 2
                     continue
                 del waiting[-len(rows) :]
-                yield Batch(rows, group, activations)
+                kept = sum(len(text.kept) for text in group)
+                tokens = {name: value[:kept] for name, value in activations.items()}
+                yield Batch(rows, group, tokens, {n: v[kept:] for n, v in activations.items()})
                 advance(sum(len(texts[row]) for row in rows))
 
     def activations(self, texts: Sequence[str], hook: str) -> torch.Tensor:
@@ -209,11 +213,15 @@ class LanguageModel:
         self, group: list[Encoded], names: Collection[str] = ()
     ) -> dict[str, torch.Tensor]:
         ids = torch.zeros((len(group), self._padded(group[0])), dtype=torch.long)
-        mask = torch.zeros_like(ids)
+        mask, types = torch.zeros_like(ids), torch.zeros_like(ids)
         for row, text in enumerate(group):
             ids[row, : len(text.ids)], mask[row, : len(text.ids)] = torch.from_numpy(text.ids), 1
+            if text.second is not None:
+                types[row, text.second : len(text.ids)] = 1
         starts = range(0, ids.numel(), ids.shape[1])
         kept = torch.cat([torch.from_numpy(t.kept + s) for t, s in zip(group, starts, strict=True)])
+        if self.tokenizer.has_cls:  # these go last, apart from the texts' own tokens
+            kept = torch.cat([kept, torch.tensor(starts)])
 
         def take(name: str, value: torch.Tensor) -> torch.Tensor:
             value = value.transpose(0, 1) if self._time_first[name] else value
@@ -229,7 +237,8 @@ class LanguageModel:
                 raise InterpProbeError(f"Activations at {name} overflowed. Use --dtype float32.")
             return rows if self.sites[name].scale == 1 else rows * self.sites[name].scale
 
-        return self._read({name: self.sites[name] for name in names or self.sites}, ids, mask, take)
+        sites = {name: self.sites[name] for name in names or self.sites}
+        return self._read(sites, ids, mask, take, types if types.any() else None)
 
     @torch.no_grad()
     def _read(
@@ -238,6 +247,7 @@ class LanguageModel:
         ids: torch.Tensor,
         mask: torch.Tensor,
         take: Callable[[str, torch.Tensor], torch.Tensor] = lambda name, value: value.clone(),
+        types: torch.Tensor | None = None,
     ) -> dict[str, torch.Tensor]:
         """Run the network until every site has been passed."""
         if ids.max() >= self._vocabulary:
@@ -248,6 +258,8 @@ class LanguageModel:
         options: dict[str, Any] = {"use_cache": False} if self.is_decoder else {}
         if not self.causal:  # padding goes on the right, where a causal model cannot see it
             options["attention_mask"] = mask.to(self.device)
+        if types is not None:
+            options["token_type_ids"] = types.to(self.device)
         found: dict[str, torch.Tensor] = {}
 
         def keep(name: str, value: torch.Tensor | None) -> None:

@@ -18,7 +18,9 @@ def cut_batch(
     offsets: list[np.ndarray],
     encode: Encode,
 ) -> list[Row]:
-    """One row for each text of a batch, in the view "pooled", "sequence" or "latents"."""
+    """One row for each text of a batch, in the view "pooled", "cls", "sequence" or "latents"."""
+    if view == "cls":
+        return [{"cls": row} for row in activations]
     bounds = np.cumsum([0, *map(len, offsets)]).tolist()
     spans = list(zip(bounds, bounds[1:], offsets, strict=False))
     if view == "pooled":

@@ -1,17 +1,19 @@
 """A model that is loaded only when a value is missing from the store."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from interp_probe.errors import InterpProbeError, counted
+from interp_probe.data.example import Example
+from interp_probe.errors import InputError, InterpProbeError, counted
 from interp_probe.model.hub import Checkpoint
 from interp_probe.model.machine import machine
 from interp_probe.model.rows import Encode, cut_batch
 from interp_probe.model.store import LAYOUT, Store
+from interp_probe.model.tokens import Encoded
 from interp_probe.support.progress import track
 from interp_probe.support.storage import forget, remember
 
@@ -31,6 +33,7 @@ class Runner:
         max_tokens: int = 1024,
         prepend_bos: bool = True,
         legacy: bool = False,
+        role: str | None = None,
     ):
         self.checkpoint = checkpoint
         self.hooks = list(hooks)
@@ -39,13 +42,14 @@ class Runner:
         self.max_tokens = max_tokens
         self.prepend_bos = prepend_bos
         self.legacy = legacy
+        self.role = role
         self._model: LanguageModel | None = None
         self._reading = {  # all that affects which tokens the model reads
             "model": checkpoint.stamp,
             "bos": prepend_bos,
             "max_tokens": max_tokens,
             "legacy": legacy,
-        }
+        } | ({"role": role.casefold()} if role else {})
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -88,37 +92,69 @@ class Runner:
         if not texts:
             return
         model = self.model
+        if any(view == "cls" for _, view in stores) and not model.tokenizer.has_cls:
+            raise InputError(
+                f"{self.checkpoint.name} has no CLS token: only encoders such as BERT do. Use "
+                "--pool last, mean or max."
+            )
         lacking = {place: set(store.missing(texts)) for place, store in stores.items()}
-        unmeasured = set(self._cuts.missing(texts))
         with ExitStack() as stack:
             step = f"Running the model on {counted(len(texts), 'text', 'texts')}"
             advance = stack.enter_context(track(step, sum(map(len, texts))))
             writers = {place: stack.enter_context(s.writer()) for place, s in stores.items()}
-            add_cut = stack.enter_context(self._cuts.writer())
+            note = stack.enter_context(self._noting(texts))
             for batch in model.run(texts, advance, {hook for hook, _ in stores}):
                 for number, text in zip(batch.rows, batch.encoded, strict=True):
-                    if texts[number] in unmeasured:
-                        add_cut(texts[number], {"cut": np.array([text.cut])})
+                    note(texts[number], text)
                 offsets = [text.offsets for text in batch.encoded]
                 for (hook, view), add in writers.items():
-                    rows = cut_batch(view, batch.activations[hook].cpu().numpy(), offsets, encode)
+                    values = batch.cls if view == "cls" else batch.activations
+                    rows = cut_batch(view, values[hook].cpu().numpy(), offsets, encode)
                     for number, row in zip(batch.rows, rows, strict=True):
                         if texts[number] in lacking[hook, view]:
                             add(texts[number], row)
 
     def count_cut(self, texts: Sequence[str]) -> int:
-        """Texts that `fill` has not seen are tokenised, and not run."""
-        missing = self._cuts.missing(texts)
-        with self._cuts.writer() as add:
-            for start in range(0, len(missing), TEXTS_AT_ONCE):
-                some = missing[start : start + TEXTS_AT_ONCE]
-                for text, encoded in zip(some, self.model.tokenizer.encode(some), strict=True):
-                    add(text, {"cut": np.array([encoded.cut])})
+        self._tokenise(self._cuts.missing(texts))
         return sum(self._cuts.read(texts, ["cut"], np.ndarray.item))
+
+    def rendered(self, texts: Sequence[str]) -> list[str]:
+        """Each text as the model reads it: a chat in its template, say."""
+        own = [text for text in texts if isinstance(text, Example)]
+        self._tokenise(self._layouts.missing(own))
+        found = iter(self._layouts.read(own, ["text"], lambda raw: raw.tobytes().decode()))
+        return [next(found) if isinstance(text, Example) else text for text in texts]
+
+    def _tokenise(self, texts: list[str]) -> None:
+        """For texts that `fill` has not seen, and that need not be run."""
+        with self._noting(texts) as note:
+            for start in range(0, len(texts), TEXTS_AT_ONCE):
+                some = texts[start : start + TEXTS_AT_ONCE]
+                for text, encoded in zip(some, self.model.tokenizer.encode(some), strict=True):
+                    note(text, encoded)
+
+    @contextmanager
+    def _noting(self, texts: list[str]) -> Iterator[Callable[[str, Encoded], None]]:
+        """Keeps what tokenising showed, so that a warm run needs no tokenizer."""
+        unmeasured = set(self._cuts.missing(texts))
+        unrendered = set(self._layouts.missing([t for t in texts if isinstance(t, Example)]))
+
+        def note(text: str, encoded: Encoded) -> None:
+            if text in unmeasured:
+                add_cut(text, {"cut": np.array([encoded.cut])})
+            if text in unrendered:
+                add_layout(text, {"text": np.frombuffer(encoded.text.encode(), np.uint8)})
+
+        with self._cuts.writer() as add_cut, self._layouts.writer() as add_layout:
+            yield note
 
     @cached_property
     def _cuts(self) -> Store:
         return Store(**self._reading, hook="its input", dtype="bool", view="cut")
+
+    @cached_property
+    def _layouts(self) -> Store:
+        return Store(**self._reading, hook="its input", dtype="text", view="chats and pairs")
 
     @cached_property
     def _asked(self) -> tuple[Any, ...]:
@@ -131,7 +167,12 @@ class Runner:
 
             self._model = model = precision.place(
                 lambda: LanguageModel(
-                    self.checkpoint, self.hooks, self.prepend_bos, self.max_tokens, self.legacy
+                    self.checkpoint,
+                    self.hooks,
+                    self.prepend_bos,
+                    self.max_tokens,
+                    self.legacy,
+                    self.role,
                 ),
                 choose_device(self.device),
                 dtype,

@@ -17,6 +17,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from interp_probe.data.example import Example
 from interp_probe.errors import InterpProbeError
 from interp_probe.support.storage import atomic, cache_dir, digest, write_json
 
@@ -138,4 +139,5 @@ def _read_keys(path: Path) -> np.ndarray:
 
 
 def _key(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(), digest_size=KEY_BYTES).digest()
+    own, kind = (text.key, b"segments") if isinstance(text, Example) else (text, b"")
+    return hashlib.blake2b(own.encode(), digest_size=KEY_BYTES, person=kind).digest()

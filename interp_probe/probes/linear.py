@@ -1,50 +1,90 @@
-"""Logistic probes: on the raw activation, on its principal components, and on SAE latents."""
+"""Linear probes: on the raw activation, on its principal components, and on SAE latents."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy.special import log_expit
+from sklearn.decomposition import PCA
 
+from interp_probe.data.dataset import Labels
 from interp_probe.probes.base import Candidate, Probe, Standardised, log_spaced
-from interp_probe.probes.solvers import lasso_path, ridge_path
+from interp_probe.probes.paths import l1_path, l2_path
+from interp_probe.probes.ranking import columns, rank_latents
 
 C_GRID = np.logspace(5, -5, 10).tolist()
 MOST_COMPONENTS = 100
 
 
-class LogisticProbe(Probe):
-    """L2 logistic regression."""
+class LinearProbe(Probe):
+    """A linear head, whose search over C follows one regularisation path."""
 
-    solve = staticmethod(ridge_path)
+    solve = staticmethod(l1_path)
+    one_vs_rest: ClassVar[bool] = True
+    grid: ClassVar[list[float]] = C_GRID
+    C: float
+
+    def fit_head(self, Z: Any, labels: Labels) -> None:
+        ((self.coef_, self.intercept_),) = self.solve(Z, labels, [self.C])
+
+    def head(self, Z: Any) -> np.ndarray:
+        return self._scores(Z @ self.coef_ + self.intercept_)
+
+    def candidates(self, rows: int, columns: int) -> list[Candidate]:
+        return [{"C": C} for C in self.grid]
+
+    def trials(
+        self, Z: Any, labels: Labels, held: Any, candidates: list[Candidate]
+    ) -> Iterator[Any]:
+        path = self.solve(Z, labels, [candidate["C"] for candidate in candidates])
+        return (self._scores(held @ coefficients + intercept) for coefficients, intercept in path)
+
+    def _scores(self, margins: np.ndarray) -> np.ndarray:
+        """A softmax of log-probabilities normalises the classes' separate probabilities."""
+        return np.asarray(log_expit(margins) if self.one_vs_rest and margins.ndim > 1 else margins)
+
+
+class LogisticProbe(LinearProbe):
+    """L2 logistic regression on activations of shape [rows, width].
+
+    Args:
+        C: The inverse of the penalty's strength.
+
+    Example:
+        LogisticProbe(C=0.01).fit(X, y).predict_proba(X_new)
+    """
+
+    solve = staticmethod(l2_path)
+    one_vs_rest = False
 
     def __init__(self, C: float = 1.0):
         self.C = C
 
-    def fit_head(self, Z: np.ndarray, y: np.ndarray) -> None:
-        weights, self.intercept_ = self.solve(Z, y, [self.C])
-        self.coef_ = weights[0]
-
-    def head(self, Z: np.ndarray) -> np.ndarray:
-        return np.asarray(Z @ self.coef_ + self.intercept_)
-
-    def candidates(self, rows: int, columns: int) -> list[Candidate]:
-        return [{"C": C} for C in C_GRID]
-
-    def trials(
-        self, Z: Any, y: np.ndarray, held: Any, candidates: list[Candidate]
-    ) -> Iterator[Any]:
-        weights, intercepts = self.solve(Z, y, [candidate["C"] for candidate in candidates])
-        yield from weights @ held.T + intercepts[:, None]
+    def direction(self) -> np.ndarray:
+        return np.asarray(self.coef_.T)
 
 
-class SparseProbe(LogisticProbe):
-    """L1 logistic regression on the `k` latents whose class means differ most.
+class RidgeProbe(LogisticProbe):
+    """The same head for a number. Its penalty can need to be stronger, as activations are large."""
 
-    `latents` fixes the latents instead. `binarise` reads each as on when above that value.
+    grid = np.logspace(2, -7, 19).tolist()
+
+
+class SparseProbe(LinearProbe):
+    """L1 logistic regression on the latents whose class means differ most.
+
+    X has the shape [rows, latents], and may be a SciPy sparse array.
+
+    Args:
+        k: How many latents to use.
+        C: The inverse of the penalty's strength.
+        normalise: Rank each latent in units of its mean size where it is not zero.
+        binarise: Read each latent as on when it is above this value, and otherwise as off.
+        latents: Use these latents, and rank none.
+
+    Example:
+        SparseProbe(k=16).fit(model.latents(texts), y).latents_
     """
-
-    solve = staticmethod(lasso_path)
 
     def __init__(
         self,
@@ -64,9 +104,9 @@ class SparseProbe(LogisticProbe):
     def fixed_features(self) -> bool:
         return self.latents is not None
 
-    def fit_features(self, X: Any, y: np.ndarray) -> Self:
+    def fit_features(self, X: Any, labels: Labels) -> Self:
         if self.latents is None:
-            self.latents_ = rank_latents(X, y, self.normalise)[: self.k]
+            self.latents_ = rank_latents(X, labels, self.normalise)[: self.k]
         else:
             self.latents_ = np.array(self.latents, dtype=np.int64)
         return self
@@ -76,64 +116,44 @@ class SparseProbe(LogisticProbe):
         return values if self.binarise is None else (np.abs(values) > self.binarise) * 1.0
 
 
-def columns(X: Any, latents: Sequence[int] | np.ndarray) -> np.ndarray:
-    """Dense [rows, latents]."""
-    chosen = X[:, latents]
-    return np.ascontiguousarray(chosen.toarray() if sparse.issparse(chosen) else chosen)
-
-
-def column(X: Any, latent: int) -> np.ndarray:
-    return columns(X, [latent])[:, 0]
-
-
-def rank_latents(X: Any, y: np.ndarray, normalise: bool = False) -> np.ndarray:
-    """The latents that fire at all, by falling difference of class means.
-
-    With `normalise`, each is measured in units of its mean size where it is not zero.
-    """
-    X = sparse.csr_array(X)
-    weights = np.where(y == 1, 1 / (y == 1).sum(), -1 / (y == 0).sum())
-    gap = np.abs(X.T @ weights)
-    fired = np.bincount(X.indices, X.data != 0, X.shape[1])
-    if normalise:
-        gap /= np.bincount(X.indices, np.abs(X.data), X.shape[1]) / (fired + 1e-6) + 1e-6
-    alive = np.flatnonzero(fired)
-    return alive[np.argsort(-gap[alive], kind="stable")]
-
-
 class PCAProbe(Standardised):
-    """Logistic regression (C = 1) on the first principal components of standardised input."""
+    """Logistic regression (C = 1) on the principal components of standardised [rows, width] input.
+
+    Args:
+        components: How many of the first components to use.
+
+    Example:
+        PCAProbe(components=20).fit(X, y).predict(X_new)
+    """
 
     def __init__(self, components: int = MOST_COMPONENTS):
         self.components = components
 
-    def fit_features(self, X: Any, y: np.ndarray) -> Self:
-        super().fit_features(X, y)
+    def fit_features(self, X: Any, labels: Labels) -> Self:
+        super().fit_features(X, labels)
         self.axes_ = principal_axes(super().features(X), max(self.components, MOST_COMPONENTS))
         return self
 
     def features(self, X: Any) -> np.ndarray:
         return np.asarray(super().features(X) @ self.axes_)
 
-    def fit_head(self, Z: np.ndarray, y: np.ndarray) -> None:
-        weights, self.intercept_ = ridge_path(Z[:, : self.components], y, [1.0])
-        self.coef_ = weights[0]
+    def fit_head(self, Z: np.ndarray, labels: Labels) -> None:
+        ((self.coef_, self.intercept_),) = l2_path(Z[:, : self.components], labels, [1.0])
 
     def head(self, Z: np.ndarray) -> np.ndarray:
         return np.asarray(Z[:, : len(self.coef_)] @ self.coef_ + self.intercept_)
+
+    def direction(self) -> np.ndarray:
+        return np.asarray((self.axes_[:, : len(self.coef_)] @ self.coef_).T / self.scale_)
 
     def candidates(self, rows: int, columns: int) -> list[Candidate]:
         return [{"components": count} for count in log_spaced(min(columns, MOST_COMPONENTS))]
 
 
-def principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
-    """[columns, at most `count`], strongest first, from the smaller of the two Gram matrices."""
-    wide = len(centred) < centred.shape[1]
-    gram = centred @ centred.T if wide else centred.T @ centred
-    top = (max(len(gram) - count, 0), len(gram) - 1)
-    values, vectors = linalg.eigh(gram, subset_by_index=top, check_finite=False)
-    values, vectors = values[::-1], vectors[:, ::-1]
-    if wide:  # a direction with no variance has no axis, and is left as zeros
-        real = values > max(1e-6 * values[0], 0)
-        vectors = centred.T @ (vectors * real / np.sqrt(np.where(real, values, 1)))
-    return np.ascontiguousarray(vectors, dtype=np.float32)
+def principal_axes(X: np.ndarray, count: int) -> np.ndarray:
+    """[columns, at most `count`], strongest first. Both solvers are exact, unlike the default."""
+    solver = "covariance_eigh" if 2 * len(X) > X.shape[1] else "full"
+    with np.errstate(invalid="ignore", divide="ignore"):  # rows that are all alike have no variance
+        pca = PCA(min(count, *X.shape), svd_solver=solver).fit(X)
+    real = pca.explained_variance_ > 1e-6 * pca.explained_variance_[0]
+    return np.ascontiguousarray(pca.components_.T * real, dtype=np.float32)

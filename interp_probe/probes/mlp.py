@@ -1,21 +1,35 @@
 """The multi-layer perceptron baseline."""
 
 import numpy as np
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from interp_probe.probes import network
-from interp_probe.probes.base import Candidate, Standardised
+from interp_probe.data.dataset import Labels
+from interp_probe.data.targets import Number
+from interp_probe.probes.base import Candidate, Standardised, standard_scores
 from interp_probe.support import threads
 
 SHAPES = [(layers, units) for layers in (1, 2, 3) for units in (16, 32, 64)]
 RATES = np.logspace(-4, -2, 5).tolist()
 ALPHAS = np.logspace(-5, -2, 5).tolist()
-EPOCHS = 1000
+EPOCHS, BATCH_ROWS = 1000, 200
 # With many rows, later epochs only memorise them. Training then stops after seeing so many.
 MANY_ROWS, ROWS_SEEN, LEAST_EPOCHS = 2000, 100_000, 8
 
 
 class MLPProbe(Standardised):
-    """A ReLU network trained with Adam. `draws` is how many candidates a search tries."""
+    """scikit-learn's ReLU network, on standardised [rows, width] input.
+
+    Args:
+        layers: How many hidden layers there are.
+        units: The width of each.
+        rate: Adam's learning rate.
+        alpha: The strength of the L2 penalty.
+        draws: How many random candidates a search tries.
+        seed: Sets the draws, the first weights and the batches.
+
+    Example:
+        MLPProbe(layers=2).fit(X, y).predict(X_new)
+    """
 
     costly = True
 
@@ -35,19 +49,30 @@ class MLPProbe(Standardised):
         self.draws = draws
         self.seed = seed
 
-    def fit_head(self, Z: np.ndarray, y: np.ndarray) -> None:
-        epochs = EPOCHS if len(y) <= MANY_ROWS else max(ROWS_SEEN // len(y), LEAST_EPOCHS)
-        hidden = [self.units] * self.layers
-        with threads.fitting(network.BATCH_ROWS):
-            layers = network.train(Z, y, hidden, self.rate, self.alpha, epochs, self.seed)
-        for number, (weights, bias) in enumerate(layers):
-            setattr(self, f"weights{number}_", weights)
-            setattr(self, f"bias{number}_", bias)
+    def fit_head(self, Z: np.ndarray, labels: Labels) -> None:
+        is_number, rows = isinstance(labels.target, Number), len(labels)
+        y, mean, spread = standard_scores(labels.y) if is_number else (labels.y, 0, 1)
+        network = (MLPRegressor if is_number else MLPClassifier)(
+            [self.units] * self.layers,
+            learning_rate_init=self.rate,
+            alpha=self.alpha,
+            max_iter=EPOCHS if rows <= MANY_ROWS else max(ROWS_SEEN // rows, LEAST_EPOCHS),
+            random_state=self.seed,
+        )
+        weights = None if np.ptp(labels.weights) == 0 else labels.weights.astype(np.float32)
+        with threads.fitting(BATCH_ROWS):
+            network.fit(Z, y.astype(np.float32) if is_number else y, weights)
+        network.coefs_[-1] = network.coefs_[-1] * np.float64(spread)
+        network.intercepts_[-1] = network.intercepts_[-1] * np.float64(spread) + mean
+        for number in range(self.layers + 1):
+            setattr(self, f"weights{number}_", network.coefs_[number])
+            setattr(self, f"bias{number}_", network.intercepts_[number])
 
     def head(self, Z: np.ndarray) -> np.ndarray:
-        numbers = range(self.layers + 1)
-        layers = [(getattr(self, f"weights{n}_"), getattr(self, f"bias{n}_")) for n in numbers]
-        return network.forward(layers, Z)[-1][:, 0].astype(np.float64)
+        for number in range(self.layers + 1):
+            Z = np.maximum(Z, 0) if number else Z
+            Z = Z @ getattr(self, f"weights{number}_") + getattr(self, f"bias{number}_")
+        return (Z[:, 0] if Z.shape[1] == 1 else Z).astype(np.float64)
 
     def candidates(self, rows: int, columns: int) -> list[Candidate]:
         rng = np.random.RandomState(self.seed)

@@ -5,56 +5,63 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
+from sklearn.neighbors import NearestNeighbors
 
+from interp_probe.data.dataset import Labels
 from interp_probe.probes.base import Candidate, Standardised, log_spaced
 
 MOST_NEIGHBOURS = 100
 MOST_ROWS = 20_000  # to search among, or the time would grow with the square of the rows
-DISTANCES_AT_ONCE = 2**23
 
 
 class KNNProbe(Standardised):
+    """A vote among the nearest training rows, on standardised [rows, width] input.
+
+    Args:
+        neighbours: How many rows vote.
+
+    Example:
+        KNNProbe(neighbours=9).fit(X, y).predict(X_new)
+    """
+
+    weights_: np.ndarray | None = None
+
     def __init__(self, neighbours: int = 1):
         self.neighbours = neighbours
 
-    def fit_head(self, Z: np.ndarray, y: np.ndarray) -> None:
-        self.rows_, self.labels_ = _thinned(Z, y)
+    def fit_head(self, Z: np.ndarray, labels: Labels) -> None:
+        rows: Any = slice(None)
+        if len(Z) > MOST_ROWS:
+            even = np.linspace(0, len(Z) - 1, MOST_ROWS).astype(int)
+            rows = np.argsort(labels.y, kind="stable")[even]
+        self.rows_, self.labels_, self.weights_ = Z[rows], labels.y[rows], labels.weights[rows]
 
     def head(self, Z: np.ndarray) -> np.ndarray:
-        return next(_votes(self.rows_, self.labels_, Z, [self.neighbours]))
+        return next(self._votes(Z, [self.neighbours]))
 
     def candidates(self, rows: int, columns: int) -> list[Candidate]:
         return [{"neighbours": count} for count in log_spaced(min(rows, MOST_NEIGHBOURS))]
 
     def trials(
-        self, Z: Any, y: np.ndarray, held: Any, candidates: list[Candidate]
+        self, Z: Any, labels: Labels, held: Any, candidates: list[Candidate]
     ) -> Iterator[Any]:
-        return _votes(*_thinned(Z, y), held, [candidate["neighbours"] for candidate in candidates])
+        trial = KNNProbe()
+        trial.fit_head(Z, labels)
+        return trial._votes(held, [candidate["neighbours"] for candidate in candidates])
 
-
-def _thinned(Z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if len(y) <= MOST_ROWS:
-        return Z, y
-    rows = np.argsort(y, kind="stable")[np.linspace(0, len(y) - 1, MOST_ROWS).astype(int)]
-    return Z[rows], y[rows]
-
-
-def _votes(Z: np.ndarray, y: np.ndarray, queries: np.ndarray, counts: list[int]) -> Iterator[Any]:
-    """The log-odds of each query, for each count of neighbours."""
-    counts = [min(count, len(Z)) for count in counts]
-    votes = y[_nearest(Z, queries, max(counts))].cumsum(axis=1)
-    for count in counts:
-        yield logit(np.clip(votes[:, count - 1] / count, 1e-6, 1 - 1e-6))
-
-
-def _nearest(rows: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
-    """For each query, its `count` nearest rows, nearest first."""
-    lengths = np.vecdot(rows, rows)
-    size = max(DISTANCES_AT_ONCE // len(rows), 1)
-    found = []
-    for start in range(0, len(queries), size):
-        distances = lengths - 2 * (queries[start : start + size] @ rows.T)
-        near = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        order = np.take_along_axis(distances, near, axis=1).argsort(axis=1)
-        found.append(np.take_along_axis(near, order, axis=1))
-    return np.concatenate(found)
+    def _votes(self, queries: np.ndarray, counts: list[int]) -> Iterator[Any]:
+        """The scores for each count of neighbours, from one query for the largest."""
+        index = NearestNeighbors(algorithm="brute").fit(self.rows_)
+        nearest = index.kneighbors(queries, min(max(counts), len(self.rows_)), False)
+        for count in counts:
+            y = self.labels_[nearest[:, :count]]
+            weights = (
+                np.ones(y.shape) if self.weights_ is None else self.weights_[nearest[:, :count]]
+            )
+            weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+            if y.dtype.kind == "f":
+                yield np.vecdot(weights, y)
+                continue
+            shares = [np.vecdot(weights, y == code) for code in range(self.labels_.max() + 1)]
+            chances = np.clip(np.round(shares, 12), 1e-6, 1 - 1e-6)  # so that equal votes tie
+            yield logit(chances[1]) if len(shares) == 2 else np.log(chances.T)

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
+from interp_probe.data.dataset import Labels
 from interp_probe.probes.adam import Adam
 from interp_probe.probes.base import Probe
-from interp_probe.probes.linear import LogisticProbe, principal_axes
-from interp_probe.probes.solvers import lasso_path
+from interp_probe.probes.linear import LinearProbe, principal_axes
 
 HOLDOUT = 0.2
 PATIENCE = 100  # steps without a better holdout loss
@@ -25,24 +25,25 @@ class AttentionProbe(Probe):
     def features(self, X: Any) -> Any:
         return X
 
-    def fit_head(self, Z: Any, y: np.ndarray) -> None:
-        rng = np.random.default_rng(self.seed)
+    def fit_head(self, Z: Any, labels: Labels) -> None:
+        rng, y = np.random.default_rng(self.seed), labels.y
         tokens, starts = _flatten(Z)
         held = np.zeros(len(y), bool)
         held[rng.permutation(len(y))[: int(HOLDOUT * len(y))]] = True
         judged = held if held.any() else ~held
+        shares = labels.weights * ~held / (labels.weights @ ~held)
         # The query, the value, then the bias.
         theta = np.append(rng.normal(0, 1e-3, 2 * tokens.shape[1]), 0).astype(np.float32)
         adam = Adam(theta, self.rate)
         best_loss, best_step = np.inf, 0
         for step in range(1, self.steps + 1):
             margins, slopes = _attend(tokens, starts, theta)
-            loss = np.logaddexp(0, (1 - 2 * y[judged]) * margins[judged]).mean()
+            loss = np.logaddexp(0, (1 - 2 * y) * margins) @ (labels.weights * judged)
             if loss < best_loss:
                 best_loss, best_step, self.theta_ = loss, step, theta.copy()
             if step - best_step > PATIENCE:
                 break
-            residual = ((expit(margins) - y) * ~held / (~held).sum()).astype(np.float32)
+            residual = ((expit(margins) - y) * shares).astype(np.float32)
             slopes *= np.repeat(residual, np.diff(starts, append=len(tokens)))
             adam.step(np.append(slopes @ tokens, residual.sum()))
 
@@ -66,16 +67,14 @@ def _attend(tokens: np.ndarray, starts: np.ndarray, theta: np.ndarray) -> tuple[
     return pooled + theta[-1], np.stack([weights * (values - np.repeat(pooled, lengths)), weights])
 
 
-class ConcatProbe(LogisticProbe):
+class ConcatProbe(LinearProbe):
     """L1 logistic regression on a few principal components of each position, from the end."""
-
-    solve = staticmethod(lasso_path)
 
     def __init__(self, components: int = 20, C: float = 1.0):
         self.components = components
         self.C = C
 
-    def fit_features(self, X: Any, y: np.ndarray) -> Self:
+    def fit_features(self, X: Any, labels: Labels) -> Self:
         tokens, _ = _flatten(X)
         self.mean_ = tokens.mean(axis=0)
         tokens -= self.mean_

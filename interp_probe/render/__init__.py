@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from interp_probe.render import audit, diagnosis, latents, other, probes, pruning, sweep
 from interp_probe.render.blocks import Block, Text
 from interp_probe.render.common import footer, warnings
-from interp_probe.runs.records import Record
+from interp_probe.results.base import Stored
 from interp_probe.support.storage import write_text
 
-LAYOUTS: dict[str, Callable[[Record], list[Block]]] = {
+LAYOUTS: dict[str, Callable[[Any], list[Block]]] = {
     "tasks": other.tasks,
     "probe": probes.probe,
     "sweep": sweep.sweep,
@@ -24,19 +25,19 @@ LAYOUTS: dict[str, Callable[[Record], list[Block]]] = {
 }
 
 
-def layout(record: Record) -> list[Block]:
+def layout(result: Stored) -> list[Block]:
     """What a record has to say, in blocks that each medium draws in its own way."""
-    if record.get("settings", {}).get("dry_run"):
-        return other.estimate(record)
-    title, *body = LAYOUTS[record["command"]](record)
-    notes = [Text(note, "note") for note in record.get("notes", [])]
-    return [title, *warnings(record), *body, *notes, *footer(record)]
+    if result.status == "estimate":
+        return other.estimate(result)
+    title, *body = LAYOUTS[result.command](result)
+    notes = [Text(note, "note") for note in result.notes]
+    return [title, *warnings(result), *body, *notes, *footer(result)]
 
 
-def write_files(record: Record) -> None:
+def write_files(result: Stored) -> None:
     from interp_probe.render import figures, html, markdown
 
-    folder, blocks = Path(record["run_dir"]), layout(record)
+    folder, blocks = Path(result.run_dir or ""), layout(result)
     write_text(folder / "report.html", html.page(blocks))
     write_text(folder / "report.md", markdown.page(blocks))
     figures.save_all(blocks, folder)

@@ -13,90 +13,89 @@ from interp_probe.render.blocks import (
     Text,
     Tone,
 )
-from interp_probe.render.common import effect, opening, voice
+from interp_probe.render.common import effect, metric, opening, voice
 from interp_probe.render.latents import transcript
-from interp_probe.runs.records import Record
+from interp_probe.render.slices import slices
+from interp_probe.results.audit import AuditResult, Finding, Severity, Shortcut
 
-TONES: dict[str, Tone] = {"high": "bad", "medium": "warning", "low": "note"}
+TONES: dict[Severity, Tone] = {"high": "bad", "medium": "warning", "low": "note"}
 TERMINAL_FINDINGS = 8
 
 
-def audit(record: Record) -> list[Block]:
-    if "tasks" in record:
-        return _benchmark(record)
-    task, findings = record["task"], record["findings"]
-    classes = ", ".join(f'"{name}" {count:,}' for name, count in list(task["classes"].items())[:12])
-    blocks: list[Block] = [
-        Heading(f"Audit: {task['name']}", 1),
-        Text(_verdict(record), "verdict"),
-        Text(f"{task['rows']:,} rows, {task['distinct']:,} distinct texts. Classes: {classes}."),
-    ]
-    if len(task["classes"]) == 2:
-        blocks += opening("", record)[1:]
+def audit(result: AuditResult) -> list[Block]:
+    if not result.task:
+        return _benchmark(result)
+    task, findings = result.task, result.findings
+    classes = ", ".join(f'"{name}" {count:,}' for name, count in list(task.classes.items())[:12])
+    sizes = (
+        f"{task.rows:,} rows, {task.distinct:,} distinct texts."
+        + f" Classes: {classes}." * bool(classes)
+    )
+    title, *about = opening("Audit", task)
+    blocks = [title, Text(_verdict(result), "verdict"), Text(sizes)]
+    blocks += about[len(task.classes) > 2 and not task.description :]  # the classes are named above
     if findings:
-        rows: list[list[Cell]] = [[_severity(finding), finding["summary"]] for finding in findings]
+        rows: list[list[Cell]] = [[_severity(finding), finding.summary] for finding in findings]
         table = Table(["Severity", "Finding"], rows, terminal_rows=TERMINAL_FINDINGS)
         blocks += [Heading("Findings"), table]
-    blocks += _plots(record) + _worth(record)
+    blocks += slices(result.slices, task.columns.slice if task.columns else None)
+    blocks += _plots(result) + _worth(result)
     if findings:
         blocks.append(Heading("Evidence", page_only=True))
     for finding in findings:
         blocks += _evidence(finding)
-    blocks += _judges(record) + _review(record)
-    if record.get("agent"):
+    blocks += _judges(result) + _review(result)
+    if result.agent:
         blocks += [
             Heading("The agent's search for cues", page_only=True),
-            transcript(record["agent"]),
+            transcript(result.agent),
         ]
     cleaned = (
-        f" cleaned.jsonl keeps {record['cleaned_rows']:,} rows."
-        if record["cleaned_rows"] is not None
+        f" cleaned.jsonl keeps {result.cleaned_rows:,} rows."
+        if result.cleaned_rows is not None
         else ""
     )
     return [
         *blocks,
         Text(
-            f"Cues were judged by {voice(record['interpreter'])}. rows.csv scores every "
-            f"row.{cleaned}",
+            f"Cues were judged by {voice(result.interpreter)}. rows.csv scores every row.{cleaned}",
             "note",
         ),
     ]
 
 
-def _severity(finding: Record) -> Text:
-    return Text(finding["severity"], TONES[finding["severity"]])
+def _severity(finding: Finding) -> Text:
+    return Text(finding.severity, TONES[finding.severity])
 
 
-def _verdict(record: Record) -> str:
-    findings = record["findings"]
-    counts = Counter(finding["severity"] for finding in findings)
+def _verdict(result: AuditResult) -> str:
+    findings = result.findings
+    counts = Counter(finding.severity for finding in findings)
     tally = ", ".join(f"{counts[severity]} {severity}" for severity in TONES if counts[severity])
     if counts["high"]:
-        kinds = dict.fromkeys(
-            f["kind"].replace("_", " ") for f in findings if f["severity"] == "high"
-        )
+        kinds = dict.fromkeys(f.kind.replace("_", " ") for f in findings if f.severity == "high")
         return f"Fix before training: {', '.join(kinds)}. Findings: {tally}."
-    if any(check["status"] == "failed" for check in record["checks"]):
+    if any(check.status == "failed" for check in result.checks):
         return f"No verdict, since a check failed. Findings so far: {tally or 'none'}."
-    labels = record.get("labels", {})
-    if not labels.get("predictable", True):
+    labels = result.labels
+    if labels and not labels.predictable:
         return f"These labels cannot be predicted from the text. Findings: {tally}."
     unseen = " Wrong labels that follow a pattern cannot be seen, and may be many." * bool(labels)
     return f"The checks that ran found nothing severe.{unseen} Findings: {tally or 'none'}."
 
 
-def _plots(record: Record) -> list[Block]:
+def _plots(result: AuditResult) -> list[Block]:
     plots: list[Block] = []
-    if cues := [f["details"] for f in record["findings"] if f["kind"] == "shortcut"]:
-        names = [f"latent {c['latent']}" if "latent" in c else c["cue"]["name"] for c in cues]
-        classes = {cue["class"] for cue in cues}
+    if cues := [f.details for f in result.findings if isinstance(f.details, Shortcut)]:
+        names = [f"latent {c.latent}" if c.latent is not None else c.cue.name for c in cues]
+        classes = {cue.label for cue in cues}
         inside = f'"{classes.pop()}" rows' if len(classes) == 1 else "Rows of the class"
         series = [
-            Series(name, names, [cue["rates"][side] for cue in cues])
+            Series(name, names, [cue.rates[side] for cue in cues])
             for side, name in ((1, inside), (0, "Other rows"))
         ]
         plots.append(Figure("shortcuts", "Share of rows with the cue", "Shortcuts", series, "bars"))
-    counts = record.get("labels", {}).get("histogram", [])
+    counts = result.labels.histogram if result.labels else []
     if any(counts[1:]):
         tenths = range(1, len(counts))
         above = Series("Rows", [i / len(counts) for i in tenths], [sum(counts[i:]) for i in tenths])
@@ -104,72 +103,74 @@ def _plots(record: Record) -> list[Block]:
     return plots
 
 
-def _worth(record: Record) -> list[Block]:
+def _worth(result: AuditResult) -> list[Block]:
     """What the audit could have seen, and what it did not look at."""
     blocks: list[Block] = [Heading("What this audit can see")]
-    if test := record.get("self_check"):
-        low, high = test["cue_rates"]
+    if test := result.self_check:
+        low, high = test.cue_rates
         blocks.append(
             Text(
-                f"Of {test['flips']} labels flipped in a copy of this data, it flagged "
-                f"{test['flips_flagged']}, and put {test['flips_in_top_tenth']} in its most "
-                f"suspect tenth. It {'found' if test['cue_found'] else 'missed'} a word planted "
+                f"Of {test.flips} labels flipped in a copy of this data, it flagged "
+                f"{test.flips_flagged}, and put {test.flips_in_top_tenth} in its most "
+                f"suspect tenth. It {'found' if test.cue_found else 'missed'} a word planted "
                 f"in {high:.0%} of one class and {low:.0%} of the rest."
             )
         )
-    ran = [check["name"] for check in record["checks"] if check["status"] == "ran"]
+    if result.sides and result.task:
+        alone = "; ".join(f'"{own.column}" {own.score.value:.2f}' for own in result.sides)
+        blocks.append(Text(f"The {metric(result.task)} of each side of the pairs, alone: {alone}."))
+    ran = [check.name for check in result.checks if check.status == "ran"]
     blocks.append(Text(f"Ran: {', '.join(ran)}.", "note"))
-    for check in record["checks"]:
-        if check["status"] != "ran":
-            tone: Tone = "warning" if check["status"] == "failed" else "note"
+    for check in result.checks:
+        if check.status != "ran":
+            tone: Tone = "warning" if check.status == "failed" else "note"
             blocks.append(
-                Text(
-                    f"{check['status'].capitalize()}: {check['name']}, since {check['why']}.", tone
-                )
+                Text(f"{check.status.capitalize()}: {check.name}, since {check.why}.", tone)
             )
     return blocks
 
 
-def _evidence(finding: Record) -> list[Block]:
-    details = finding["details"]
-    title = finding["kind"].replace("_", " ").capitalize()
-    if "cue" in details:
+def _evidence(finding: Finding) -> list[Block]:
+    details = finding.details
+    title = finding.kind.replace("_", " ").capitalize()
+    if isinstance(details, Shortcut):
         title += (
-            f": latent {details['latent']}"
-            if "latent" in details
-            else f": {details['cue']['name']}"
+            f": latent {details.latent}" if details.latent is not None else f": {details.cue.name}"
         )
     blocks: list[Block] = [
-        Heading(f"{title} ({finding['severity']})", 3, True),
-        Text(finding["summary"], page_only=True),
+        Heading(f"{title} ({finding.severity})", 3, True),
+        Text(finding.summary, page_only=True),
     ]
-    if test := details.get("edit_test"):
+    if isinstance(details, Shortcut):
+        test = details.edit_test
         leans = (
             "so it leans on this cue"
-            if details["dense_leans"]
+            if details.dense_leans
             else "which is no clear sign that it leans on this cue"
         )
         text = (
-            f"Edit test on {test['rows']} rows: {details['cue']['name']} moves a dense probe's "
-            f'probability of "{details["class"]}" by {effect(test)}, {leans}.'
+            f"Edit test on {test.rows} rows: {details.cue.name} moves a dense probe's "
+            f'probability of "{details.label}" by {effect(test)}, {leans}.'
         )
         blocks.append(Text(text, page_only=True))
-    if finding["examples"]:
-        rows = [[e["row"], e["label"], Marked(e["text"], e["marks"])] for e in finding["examples"]]
+    if finding.examples:
+        rows: list[list[Cell]] = [
+            [e.row, e.label, Marked(e.text, e.marks)] for e in finding.examples
+        ]
         blocks.append(Table(["Row", "Label", "Text"], rows, page_only=True))
-    return [*blocks, Text(f"What to do: {finding['advice']}", "good", page_only=True)]
+    return [*blocks, Text(f"What to do: {finding.advice}", "good", page_only=True)]
 
 
-def _judges(record: Record) -> list[Block]:
-    if not (judged := record.get("judges")):
+def _judges(result: AuditResult) -> list[Block]:
+    if not (judged := result.judges):
         return []
     note = (
-        f"{', '.join(judged['judges'])} dispute {judged['disputed']} of "
-        f"{judged['random_rows']} rows chosen at random. Their votes are model-labelled. "
+        f"{', '.join(judged.judges)} dispute {judged.disputed} of "
+        f"{judged.random_rows} rows chosen at random. Their votes are model-labelled. "
         "Accuracy of probes trained on the "
         "original labels:"
     )
-    rows = [list(probe.values()) for probe in judged["probes"]]
+    rows: list[list[Cell]] = [[p.name, p.original, p.voted, p.disputed] for p in judged.probes]
     return [
         Heading("Judges"),
         Text(note),
@@ -177,19 +178,19 @@ def _judges(record: Record) -> list[Block]:
     ]
 
 
-def _review(record: Record) -> list[Block]:
-    if not (review := record.get("review")):
+def _review(result: AuditResult) -> list[Block]:
+    if not (review := result.review):
         return []
-    votes = ["voted"] if record.get("judges") else []
-    rows = [
+    votes = ["voted"] if result.judges else []
+    rows: list[list[Cell]] = [
         [
-            e["row"],
-            e["score"],
-            e["label"],
-            e["suggested"],
-            *(e.get(key) for key in votes),
-            Marked(e["text"], e["marks"]),
-            e["reason"],
+            e.row,
+            e.score,
+            e.label,
+            e.suggested,
+            *(e.voted for _ in votes),
+            Marked(e.text, e.marks),
+            e.reason,
         ]
         for e in review
     ]
@@ -206,20 +207,20 @@ def _review(record: Record) -> list[Block]:
     ]
 
 
-def _benchmark(record: Record) -> list[Block]:
+def _benchmark(result: AuditResult) -> list[Block]:
     rows: list[list[Cell]] = []
-    for task in record["tasks"]:
-        own = [finding for finding in record["findings"] if finding["task"] == task["task"]]
-        counts = Counter(finding["severity"] for finding in own)
+    for task in result.tasks:
+        own = [finding for finding in result.findings if finding.task == task.task]
+        counts = Counter(finding.severity for finding in own)
         worst = (
             Text("A check failed.", "warning")
-            if task["failed_checks"]
-            else own[0]["summary"]
+            if task.failed_checks
+            else own[0].summary
             if own
             else None
         )
-        rate = task["labels"] and task["labels"]["estimated_rate"]
-        rows.append([task["task"], counts["high"], counts["medium"], rate, worst])
+        rate = task.labels.estimated_rate if task.labels else None
+        rows.append([task.task, counts["high"], counts["medium"], rate, worst])
     troubled = sum(row[1] != 0 for row in rows)
     return [
         Heading(f"Audit of {len(rows)} tasks", 1),

@@ -1,81 +1,124 @@
 """What several reports say in the same way."""
 
-import math
+import sys
+from collections.abc import Sequence
 
 from interp_probe.render.blocks import Block, Heading, Marked, Text
-from interp_probe.runs.records import Record
+from interp_probe.results.base import (
+    Columns,
+    Difference,
+    LLMUsage,
+    Stored,
+    TaskInfo,
+)
+from interp_probe.results.latents import (
+    Card,
+    Effect,
+    Excerpt,
+)
 
 
-def opening(title: str, record: Record) -> list[Block]:
-    """The title, and the task in a line."""
-    task = record.get("task")
+def opening(title: str, task: TaskInfo | None, columns: Columns | None = None) -> list[Block]:
+    """The title, the task in a line, and the columns that were read."""
     if not task:
         return [Heading(title, 1)]
-    line = (
-        f'Positive class: "{task["positive"]}", against "{task["negative"]}". '
-        f"{task['description'] or ''}"
+    line = f'Positive class: "{task.positive}", against "{task.negative}".'
+    if task.target == "multiclass":
+        names = ", ".join(f'"{name}"' for name in task.labels[:12]) + ", …" * (
+            len(task.labels) > 12
+        )
+        line = f"{len(task.labels)} classes: {names}."
+    elif task.target == "number":
+        line = "The label is a number."
+    lines = [f"{line} {task.description or ''}".strip(), task.shift and f"Shift: {task.shift}"]
+    lines.append(columns_read(columns or task.columns))
+    return [Heading(f"{title}: {task.name}", 1), *(Text(own) for own in lines if own)]
+
+
+def columns_read(columns: Columns | None) -> str | None:
+    if not columns:
+        return None
+    kind = "the pairs" if len(columns.text) == 2 else "the chats" if columns.chat else "the texts"
+    uses: dict[str, Sequence[str | None]] = {
+        "the activations": [columns.activations],
+        "keeping copies together" if columns.activations else kind: columns.text,
+        "the labels": [columns.label],
+        "the groups": [columns.group],
+        "the slices": [columns.slice],
+    }
+    named = {use: " and ".join(f'"{name}"' for name in own if name) for use, own in uses.items()}
+    return (
+        f"Columns read: {'; '.join(f'{names} for {use}' for use, names in named.items() if names)}."
     )
-    blocks: list[Block] = [Heading(f"{title}: {task['name']}", 1), Text(line.strip())]
-    if task["shift"]:
-        blocks.append(Text(f"Shift: {task['shift']}"))
-    return blocks
 
 
-def warnings(record: Record) -> list[Block]:
+def metric(task: TaskInfo) -> str:
+    return "R²" if task.target == "number" else "AUC"
+
+
+def metric_note(task: TaskInfo) -> list[Block]:
+    notes = {
+        "multiclass": "A probe's AUC is the mean over the classes, each against the rest.",
+        "number": "R² is 1 for perfect predictions, and 0 for always giving the mean.",
+    }
+    return [Text(notes[task.target], "note")] if task.target in notes else []
+
+
+def warnings(result: Stored) -> list[Block]:
     blocks: list[Block] = []
-    if (llm := record.get("llm")) and llm["failures"]:
-        problems = "; ".join(f"{problem} ({count})" for problem, count in llm["problems"].items())
-        text = f"Incomplete: {llm['failures']} of {llm['calls']} LLM calls failed. {problems}."
+    if (llm := result.llm) and llm.failures:
+        problems = "; ".join(f"{problem} ({count})" for problem, count in llm.problems.items())
+        text = f"Incomplete: {llm.failures} of {llm.calls} LLM calls failed. {problems}."
         blocks.append(Text(f"{text} Run again to retry only those.", "warning"))
-    if (cut := record.get("cut_texts")) and cut["cut"]:
-        raisable = cut["tokens"] >= record["settings"].get("max_tokens", math.inf)
+    if (cut := result.cut_texts) and cut.cut:
+        raisable = cut.tokens >= int(str(result.settings.get("max_tokens", sys.maxsize)))
         text = (
-            f"{cut['cut']:,} of {cut['of']:,} texts ({cut['cut'] / cut['of']:.0%}) were cut: the "
-            f"model read only their last {cut['tokens']:,} tokens, and missed whatever came before."
+            f"{cut.cut:,} of {cut.of:,} texts ({cut.cut / cut.of:.0%}) were cut: the "
+            f"model read only their last {cut.tokens:,} tokens, and missed whatever came before."
         )
         blocks.append(
             Text(
                 text + " --max-tokens sets that, up to the model's own limit." * raisable, "warning"
             )
         )
-    if record.get("error"):
-        blocks.append(Text(record["error"], "warning", page_only=True))
+    if result.error:
+        blocks.append(Text(result.error, "warning", page_only=True))
     return blocks
 
 
-def footer(record: Record) -> list[Block]:
+def footer(result: Stored) -> list[Block]:
     lines = []
-    if split := record.get("split"):
-        sizes = ", ".join(f"{size:,} {name}" for name, size in split.items() if size)
-        settings = record["settings"]
+    if split := result.split:
+        sizes = ", ".join(f"{size:,} {name}" for name, size in vars(split).items() if size)
+        pooling = f"{result.settings['pool']} pooling, " * bool(result.features)
         lines.append(
-            f"Rows: {sizes} ({settings['protocol']} protocol, {settings['pool']} pooling, seed "
-            f"{record['seed']})."
+            f"Rows: {sizes} ({result.settings['protocol']} protocol, {pooling}seed {result.seed})."
         )
-    if features := record.get("features"):
-        sae = f", SAE {features['sae']}" if features["sae"] else ""
+    if features := result.features:
+        sae = f", SAE {features.sae}" if features.sae else ""
         lines.append(
-            f"Model: {features['model']} at {features['hook']}{sae} ({features['dtype']} on "
-            f"{features['device']})."
+            f"Model: {features.model} at {features.hook}{sae} ({features.dtype} on "
+            f"{features.device})."
         )
-    if (llm := record.get("llm")) and (llm["calls"] or llm["cached"]):
-        saved = f" ({llm['cached_tokens']:,} tokens)" if llm.get("cached_tokens") else ""
-        lines.append(f"LLM: {usage(llm)}; {llm['cached']} replies{saved} came from the cache.")
-        if llm.get("estimated"):
+        if features.role:
+            lines.append(f'Only the tokens of "{features.role}" were pooled.')
+    if (llm := result.llm) and (llm.calls or llm.cached):
+        saved = f" ({llm.cached_tokens:,} tokens)" if llm.cached_tokens else ""
+        lines.append(f"LLM: {usage(llm)}; {llm.cached} replies{saved} came from the cache.")
+        if llm.estimated:
             lines.append(
-                f"No usage was reported for {llm['estimated']} of the calls, so their tokens are "
+                f"No usage was reported for {llm.estimated} of the calls, so their tokens are "
                 "estimates, and any cost of theirs is the worst case."
             )
-    if record.get("run_dir"):
-        lines.append(f"Saved in {record['run_dir']}: open report.html there.")
+    if result.run_dir:
+        lines.append(f"Saved in {result.run_dir}: open report.html there.")
     return [Text(line, "note") for line in lines]
 
 
-def usage(llm: Record) -> str:
-    cost = "no price is known" if llm["cost"] is None else f"${llm['cost']:.2f}"
+def usage(llm: LLMUsage) -> str:
+    cost = "no price is known" if llm.cost is None else f"${llm.cost:.2f}"
     return (
-        f"{llm['calls']} calls, {llm['input_tokens']:,} tokens in and {llm['output_tokens']:,} out "
-        f"({cost})"
+        f"{llm.calls} calls, {llm.input_tokens:,} tokens in and {llm.output_tokens:,} out ({cost})"
     )
 
 
@@ -83,28 +126,26 @@ def voice(name: str) -> str:
     return "the local interpreter (no LLM)" if name == "local" else name
 
 
-def interval(difference: Record) -> str:
-    return "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**difference)
+def interval(difference: Difference) -> str:
+    return "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**vars(difference))
 
 
-def description(latent: Record) -> Text:
+def description(latent: Card) -> Text:
     """A weak description is marked wherever it shows."""
-    if latent["description"] is None:
-        return Text(f"No description: {latent['failure']}.", "warning")
-    if latent["unreliable"]:
-        why = "unscored" if latent["score"] is None else "unreliable"
-        floor = latent["scores"].get("floor")
-        matched = floor and latent["score"] and floor["value"] > latent["score"] - 0.05
+    if latent.description is None:
+        return Text(f"No description: {latent.failure}.", "warning")
+    if latent.unreliable:
+        why = "unscored" if latent.score is None else "unreliable"
+        floor = latent.scores.get("floor")
+        matched = floor and latent.score and floor.value > latent.score - 0.05
         also = " Another latent's description scores as high." if matched else ""
-        return Text(f"[{why}] {latent['description']}{also}", "warning")
-    return Text(latent["description"])
+        return Text(f"[{why}] {latent.description}{also}", "warning")
+    return Text(latent.description)
 
 
-def excerpt(example: Record, peak: float) -> Marked:
-    return Marked(
-        example["text"], [(a, b, min(value / peak, 1)) for a, b, value in example["marks"]]
-    )
+def excerpt(example: Excerpt, peak: float) -> Marked:
+    return Marked(example.text, [(a, b, min(value / peak, 1)) for a, b, value in example.marks])
 
 
-def effect(test: Record) -> str:
-    return f"{test['change']:+.2f} (a random edit: {test['control']:+.2f})"
+def effect(test: Effect) -> str:
+    return f"{test.change:+.2f} (a random edit: {test.control:+.2f})"

@@ -1,73 +1,95 @@
 """The short reports."""
 
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
 from interp_probe.render.blocks import Block, Cell, Heading, Marked, Table, Text
 from interp_probe.render.common import opening, usage
-from interp_probe.runs.records import Record
+from interp_probe.render.slices import slices
+from interp_probe.results.base import (
+    Result,
+)
+from interp_probe.results.other import CacheResult, TasksResult, TrainResult
+from interp_probe.results.probes import PredictResult
+
+SHOWN_ROWS = 20
 
 
-def tasks(record: Record) -> list[Block]:
+def tasks(result: TasksResult) -> list[Block]:
     rows: list[list[Cell]] = []
-    for task in record["tasks"]:
-        about: list[Cell] = [f'"{task["positive"]}": {task["description"]}']
-        if task["shift"]:
-            about.append(
-                Text(f"Shifted set ({task['shifted_rows']} rows): {task['shift']}", "note")
-            )
-        rows.append([task["name"], task["rows"], about])
+    for task in result.tasks:
+        about: list[Cell] = [f'"{task.positive}": {task.description}']
+        if task.shift:
+            about.append(Text(f"Shifted set ({task.shifted_rows} rows): {task.shift}", "note"))
+        rows.append([task.name, task.rows, about])
     return [
         Heading(f"{len(rows)} tasks", 1),
         Table(["Task", "Rows", "Positive class, and what it means"], rows),
     ]
 
 
-def predict(record: Record) -> list[Block]:
-    scores, texts = record["scores"], record["first_texts"]
-    count = (
-        f"{sum(score > 0.5 for score in scores):,} of {len(scores):,} texts score above 0.5, as "
-        f'"{record["task"]["positive"]}".'
-    )
-    rows: list[list[Cell]] = [[i, scores[i], Marked(text)] for i, text in enumerate(texts)]
-    return [
-        *opening("Predictions", record),
-        Text(count, "verdict"),
-        Table(["Row", "Score", "Text"], rows, sortable=True),
-        Text("scores.csv has every row.", "note"),
-    ]
-
-
-def train(record: Record) -> list[Block]:
-    held = record["held_out"]
+def predict(result: PredictResult) -> list[Block]:
+    task, total = result.task, len(result.scores)
+    scores: list[Any] = result.scores
+    texts = result.first_texts or [""] * min(total, SHOWN_ROWS)
+    figures: dict[str, Sequence[Cell]]
+    if task.target == "number":
+        count = f"The {total:,} predictions run from {min(scores):.4g} to {max(scores):.4g}."
+        figures = {"Predicted": scores}
+    elif task.target == "multiclass":
+        tally = ", ".join(
+            f'{n:,} "{own}"' for own, n in Counter(result.predictions).most_common(12)
+        )
+        count = f"Of {total:,} rows, the probe predicts {tally}."
+        figures = {"Predicted": result.predictions, "Its score": list(map(max, scores))}
+    else:
+        above = sum(score > 0.5 for score in scores)
+        count = f'{above:,} of {total:,} rows score above 0.5, as "{task.positive}".'
+        figures = {"Score": scores}
     rows: list[list[Cell]] = [
-        ["Variance explained", held["variance_explained"]],
-        ["Active latents a token (L0)", held["l0"]],
-        ["Share of latents that never fired", held["dead"]],
+        [i, *(own[i] for own in figures.values()), Marked(text)] for i, text in enumerate(texts)
     ]
     return [
-        Heading(
-            f"An SAE of {record['width']:,} latents for {record['model']} at {record['hook']}", 1
-        ),
+        *opening("Predictions", task, result.columns),
+        Text(count, "verdict"),
+        Table(["Row", *figures, "Text" if result.first_texts else ""], rows, sortable=True),
+        Text("scores.csv has every row, with the input's other columns.", "note"),
+        *slices(result.slices, result.columns.slice if result.columns else None),
+    ]
+
+
+def train(result: TrainResult) -> list[Block]:
+    held = result.held_out
+    rows: list[list[Cell]] = [
+        ["Variance explained", held.variance_explained],
+        ["Active latents a token (L0)", held.l0],
+        ["Share of latents that never fired", held.dead],
+    ]
+    return [
+        Heading(f"An SAE of {result.width:,} latents for {result.model} at {result.hook}", 1),
         Text(
-            f"Trained on {record['trained_on']['tokens']:,} tokens. Use it with --sae "
-            f"{record['sae']}",
+            f"Trained on {result.trained_on.tokens:,} tokens. Use it with --sae {result.sae}",
             "verdict",
         ),
-        Table([f"On {held['tokens']:,} held-out tokens", ""], rows),
+        Table([f"On {held.tokens:,} held-out tokens", ""], rows),
     ]
 
 
-def cache(record: Record) -> list[Block]:
-    blocks: list[Block] = [Heading(f"Cache: {record['folder']}", 1)]
-    if record["freed_bytes"]:
-        blocks.append(Text(f"Freed {record['freed_bytes'] / 1e6:,.1f} MB."))
-    rows = [[entry["what"], f"{entry['bytes'] / 1e6:,.1f} MB"] for entry in record["entries"]]
+def cache(result: CacheResult) -> list[Block]:
+    blocks: list[Block] = [Heading(f"Cache: {result.folder}", 1)]
+    if result.freed_bytes:
+        blocks.append(Text(f"Freed {result.freed_bytes / 1e6:,.1f} MB."))
+    rows = [[entry.what, f"{entry.bytes / 1e6:,.1f} MB"] for entry in result.entries]
     return [*blocks, Table(["Holds", "Size"], rows) if rows else Text("It is empty.")]
 
 
-def estimate(record: Record) -> list[Block]:
-    llm = record["llm"]
+def estimate(result: Result) -> list[Block]:
+    llm = result.llm
+    assert llm
     return [
         Heading("Dry run: nothing was sent", 1),
         Text(f"A real run would make about {usage(llm)}.", "verdict"),
-        Text(f"Replies in the cache already: {llm['cached']}.", "note"),
+        Text(f"Replies in the cache already: {llm.cached}.", "note"),
         Text("How long a model thinks is a guess.", "note"),
     ]

@@ -9,8 +9,8 @@ from datetime import datetime
 from pathlib import Path
 
 from interp_probe.errors import InputError
+from interp_probe.results.base import Header
 from interp_probe.runs import records
-from interp_probe.runs.records import Record
 
 OUTPUTS = [
     *("report.html", "report.md", "probe.safetensors", "cfg.json", "sae_weights.safetensors"),
@@ -21,7 +21,7 @@ LOCK = ".running"
 
 
 @contextmanager
-def claim(out: Path | None, start: Record) -> Iterator[Path]:
+def claim(out: Path | None, start: Header) -> Iterator[Path]:
     """Make the folder before any work, and take it away again if a failed run left it empty."""
     folder = out.expanduser() if out else _new(start)
     if folder.exists() and not folder.is_dir():
@@ -40,9 +40,9 @@ def claim(out: Path | None, start: Record) -> Iterator[Path]:
         yield folder.resolve()
 
 
-def _new(start: Record) -> Path:
-    subject = re.sub(r"[^\w-]+", "-", start["settings"].get("task") or "")[:40]
-    stem = "-".join(filter(None, [f"{datetime.now():%Y%m%d-%H%M%S}", start["command"], subject]))
+def _new(start: Header) -> Path:
+    subject = re.sub(r"[^\w-]+", "-", str(start.settings.get("task") or ""))[:40]
+    stem = "-".join(filter(None, [f"{datetime.now():%Y%m%d-%H%M%S}", start.command, subject]))
     root = Path("outputs")
     if os.path.lexists(root) and not root.is_dir():
         raise InputError("`outputs` is a file here. Choose a folder with --out.")
@@ -70,7 +70,7 @@ def _alone_in(folder: Path) -> Iterator[None]:
         (folder / LOCK).unlink(missing_ok=True)
 
 
-def _refuse_to_overwrite(folder: Path, start: Record) -> None:
+def _refuse_to_overwrite(folder: Path, start: Header) -> None:
     if not (folder / "run.json").exists():
         if (taken := _outputs(folder)) and not (folder / UNFINISHED).exists():
             raise InputError(
@@ -82,12 +82,12 @@ def _refuse_to_overwrite(folder: Path, start: Record) -> None:
         return  # an estimate is not worth keeping
     changed = [
         "--" + name.replace("_", "-")
-        for name, value in start["settings"].items()
+        for name, value in start.settings.items()
         if name not in records.INCIDENTAL and old["settings"].get(name, value) != value
     ]
-    inputs = start["inputs"].items()
+    inputs = start.inputs.items()
     changed += [f"--{name}" for name, now in inputs if not now or old["inputs"].get(name) != now]
-    if old["command"] != start["command"]:
+    if old["command"] != start.command:
         raise InputError(f"{folder} holds another run (`{old['command']}`). Choose a new --out.")
     if changed:
         raise InputError(f"{folder} holds another run (other {changed[0]}). Choose a new --out.")

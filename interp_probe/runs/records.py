@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from interp_probe.config import MOST_BYTES, Settings
 from interp_probe.errors import InputError, first_line
+from interp_probe.results.base import Header, Result, dump
 from interp_probe.support.storage import write_json
 
 FORMAT_VERSION = 1
@@ -19,34 +20,44 @@ PACKAGES = ("interp-probe", "torch", "transformers", "sae-lens", "scikit-learn",
 # Settings that may differ when a run is repeated into the same folder.
 INCIDENTAL = {"out", "jobs", "scheduler", "concurrency", "max_cost", "prices", "fail_on"}
 
-SOURCES = ("data", "test", "shifted", "corpus", "translations")
+SOURCES = ("data", "test", "shifted", "corpus", "translations", "activations")
 
-Record = dict[str, Any]
+Record = dict[str, Any]  # a run's header and result, as JSON
 
 
-def header(command: str, settings: Settings) -> Record:
+def header(command: str, settings: Settings) -> Header:
     """What is known before the work starts, so that the hashes are of the files that it reads."""
     from importlib.metadata import version
 
-    return {
-        "format_version": FORMAT_VERSION,
-        "command": command,
-        "run_dir": None,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "seed": getattr(settings, "seed", None),
-        "settings": plain_settings(settings),
-        "inputs": _inputs(settings),
-        "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
-    }
+    return Header(
+        format_version=FORMAT_VERSION,
+        command=command,
+        run_dir=None,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        seed=getattr(settings, "seed", None),
+        settings=plain_settings(settings),
+        inputs=_inputs(settings),
+        versions={"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
+    )
 
 
-def save(start: Record, folder: Path, results: Record) -> Record:
-    """An `error` in the results makes a failed run; failed LLM calls make a partial one."""
-    status = "partial" if results.get("llm", {}).get("failures") else "complete"
-    if start["settings"].get("dry_run"):
-        status, results = "estimate", {"llm": results["llm"]}  # the rest came from stand-ins
-    record = start | {"run_dir": str(folder), "status": "failed" if "error" in results else status}
-    write_json(folder / "run.json", record | results)
+def compose(start: Header, result: Result, folder: Path | None = None) -> Record:
+    """An `error` in the result makes a failed run; failed LLM calls make a partial one."""
+    status = (
+        "failed"
+        if result.error
+        else "partial"
+        if result.llm and result.llm.failures
+        else "complete"
+    )
+    if start.settings.get("dry_run"):
+        status, result = "estimate", Result(llm=result.llm)  # the rest came from stand-ins
+    found = {key: value for key, value in dump(result).items() if value or key != "error"}
+    return {**dump(start), "run_dir": folder and str(folder), "status": status, **found}
+
+
+def save(start: Header, result: Result, folder: Path) -> Record:
+    write_json(folder / "run.json", compose(start, result, folder))
     return load(folder)
 
 
@@ -74,6 +85,10 @@ def plain_settings(settings: Settings) -> Record:
         source = getattr(settings, name, None)
         if source is not None and not isinstance(source, str | os.PathLike):
             plain[name] = f"<{type(source).__name__}>"
+    if isinstance(names := plain.get("text_column"), list) and len(names) < 2:
+        plain["text_column"] = names[0] if names else None
+    if "methods" in plain:
+        plain["methods"] = [own if isinstance(own, str) else repr(own) for own in plain["methods"]]
     if url := plain.get("base_url"):  # a key can hide in a URL's user name or query
         parts = urlsplit(url)
         plain["base_url"] = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
@@ -83,11 +98,6 @@ def plain_settings(settings: Settings) -> Record:
 def lasting_settings(settings: Settings) -> Record:
     """Those that affect one task's results, for keying work that a later run may take up."""
     return {k: v for k, v in plain_settings(settings).items() if k not in {*INCIDENTAL, "tasks"}}
-
-
-def total_cut(cuts: list[Record]) -> Record | None:
-    """The `cut_texts` of several tasks, as one."""
-    return cuts[0] | {key: sum(cut[key] for cut in cuts) for key in ("cut", "of")} if cuts else None
 
 
 def _inputs(settings: Settings) -> dict[str, str | None]:

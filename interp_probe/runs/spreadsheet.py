@@ -1,6 +1,7 @@
 """CSV files that are safe to open in a spreadsheet."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from interp_probe.support.storage import atomic
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+NEGATIVE_NUMBER = re.compile(r"-\d+([.,]\d+)?([eE][+-]?\d+)?")
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -17,12 +19,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]])
         writer.writerows(map(_as_text, row) for row in rows)
 
 
-def write_records(path: Path, records: Sequence[dict[str, Any]]) -> None:
-    columns = list(dict.fromkeys(name for record in records for name in record))
-    write_csv(path, columns, ([record.get(name) for name in columns] for record in records))
-
-
 def _as_text(cell: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running a text as a formula."""
     risky = isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS)
-    return f"'{cell}" if risky and not cell.removeprefix("-").isdigit() else cell
+    return f"'{cell}" if risky and not NEGATIVE_NUMBER.fullmatch(cell) else cell

@@ -2,13 +2,13 @@
 
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from interp_probe.data.dataset import Part
+from interp_probe.data.dataset import Dataset
 from interp_probe.latents.windows import spread
+from interp_probe.results.pruning import Changes
 from interp_probe.shortcuts.cues import Cue
 from interp_probe.shortcuts.mining import surface
 from interp_probe.support.words import WORD
@@ -21,27 +21,19 @@ FAMILIAR, OTHER_SCRIPT = 0.5, 0.05  # of that share
 SAMPLE_ROWS = 1000
 
 
-@dataclass(frozen=True)
-class Changes:
-    ending: str | None = None  # rows end otherwise, so the last token is another thing
-    unanswerable: tuple[str, ...] = ()  # a part of every row is gone, or labels conflict
-    new_words: bool = False  # as in another language, whose punctuation says nothing of the task
-
-
-def find_changes(train: Part, shifted: Part) -> Changes:
-    sample = [_plain(train.take(np.flatnonzero(train.y == c)[: SAMPLE_ROWS // 2])) for c in (0, 1)]
+def find_changes(train: Dataset, shifted: Dataset) -> Changes:
+    strata = train.target.strata(train.y)
+    each = SAMPLE_ROWS // len(kinds := np.unique(strata))
+    sample = [_plain(train.take(np.flatnonzero(strata == kind)[:each])) for kind in kinds]
     moved = _plain(shifted.take(spread(len(shifted), SAMPLE_ROWS)))
-    new_words = _has_new_words(sample[0] + sample[1], moved)
-    negative, positive, there = (_rates(texts) for texts in (*sample, moved))
-    marks = [
-        key for key in negative | positive | there if key[0] == "end" and Cue(*key).is_formatting
-    ]
+    new_words = _has_new_words([text for own in sample for text in own], moved)
+    *classes, there = (_rates(texts) for texts in (*sample, moved))
+    keys = sorted({key for own in (*classes, there) for key in own})
+    marks = [key for key in keys if key[0] == "end" and Cue(*key).is_formatting]
     ending = None
     for key in sorted(marks, key=lambda key: -there[key]):
         # Another language has its own marks, so there only ending in any mark at all is new.
-        before = max(
-            sum(own[k] for k in (marks if new_words else [key])) for own in (negative, positive)
-        )
+        before = max(sum(own[k] for k in (marks if new_words else [key])) for own in classes)
         if there[key] - before > OTHER_ENDING:
             ending = (
                 f"{there[key]:.0%} of shifted rows have {Cue(*key)}, against {before:.0%} or fewer "
@@ -51,25 +43,27 @@ def find_changes(train: Part, shifted: Part) -> Changes:
     signs = [
         f"{Cue('phrase', text)} is in nearly every training row, and in {there[kind, text]:.0%} of "
         "shifted rows"
-        for (kind, text), rate in sorted(positive.items())
+        for kind, text in keys
         if kind == "phrase"
         and not new_words
         and len(text) == 1
         and not text.isalnum()
         and text not in ".,"
-        and min(rate, negative[kind, text]) > TEMPLATE
+        and min(own[kind, text] for own in classes) > TEMPLATE
         and there[kind, text] < 1 - TEMPLATE
     ]
-    labels = Counter(text for text, _ in set(zip(shifted.texts, shifted.y.tolist(), strict=True)))
-    conflicting = np.mean([labels[text] > 1 for text in shifted.texts])
+    labels = Counter(
+        text for text, _ in set(zip(shifted.examples, shifted.y.tolist(), strict=True))
+    )
+    conflicting = np.mean([labels[text] > 1 for text in shifted.examples])
     if conflicting > CONFLICTING:
-        signs.append(f"{conflicting:.0%} of shifted rows have a text that carries both labels")
-    return Changes(ending, tuple(signs), new_words)
+        signs.append(f"{conflicting:.0%} of shifted rows have a text that carries two labels")
+    return Changes(ending=ending, unanswerable=tuple(signs), new_words=new_words)
 
 
-def _plain(part: Part) -> list[str]:
+def _plain(part: Dataset) -> list[str]:
     """A full-width mark is the same mark."""
-    return [unicodedata.normalize("NFKC", text) for text in part.texts]
+    return [unicodedata.normalize("NFKC", text) for text in part.examples]
 
 
 def _has_new_words(train: list[str], shifted: list[str]) -> bool:

@@ -5,13 +5,15 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import regex
 
+from interp_probe.data.example import Example
 from interp_probe.latents.patterns import Pattern
 from interp_probe.latents.rules import Rule
+from interp_probe.results.pruning import CueInfo
 from interp_probe.support.words import swap, whole
 
 
@@ -80,10 +82,15 @@ class Cue:
         return [] if self.kind == "case" else [m.span() for m in self.pattern.finditer(text)]
 
     def remove(self, text: str) -> str:
+        if isinstance(text, Example):
+            return text.edited(self.remove, {"start": 0, "end": -1}.get(self.kind))
         return text.lower() if self.kind == "case" else swap(text, self.pattern, "")
 
     def insert(self, text: str, rng: random.Random, instead: str | None = None) -> str:
         """Put the cue, or `instead`, where the cue belongs."""
+        if isinstance(text, Example):
+            places = {"start": 0, "end": -1, "phrase": rng.randrange(len(text.segments))}
+            return text.edited(lambda own: self.insert(own, rng, instead), places.get(self.kind))
         if self.kind == "case":
             return CASES[self.text][1](text)
         new = instead or self.text
@@ -97,8 +104,9 @@ class Cue:
         gap = "" if new.isspace() or new[0] in ".,!?;:" else " "
         return text[:place] + gap + new + text[place:]
 
-    def to_record(self) -> dict[str, Any]:
-        return {"kind": self.kind, "text": self.text, "name": str(self)}
+    @property
+    def info(self) -> CueInfo:
+        return CueInfo(kind=self.kind, text=self.text, name=str(self))
 
     @cached_property
     def pattern(self) -> regex.Pattern[str]:

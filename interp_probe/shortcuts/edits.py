@@ -1,14 +1,14 @@
 """Edit tests: take a cue out of real rows, put it into others, and see what moves."""
 
-import math
 import random
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from interp_probe.data.example import Example
+from interp_probe.results.latents import Effect
 from interp_probe.shortcuts.cues import Cue
 from interp_probe.support import stats
 from interp_probe.support.words import WORD
@@ -28,23 +28,23 @@ class Edits:
     def texts(self) -> list[str]:
         return self.without + self.with_cue + self.control
 
-    def effect(self, read: Read, limit: float = 1) -> dict[str, Any]:
+    def effect(self, read: Read, bounds: tuple[float, float] = (-1, 1)) -> Effect:
         """The mean change that the cue makes, the control's, and the excess with its interval.
 
-        `limit` is the largest excess that there could be.
+        `bounds` are those of the excess.
         """
         without, with_cue, with_control = read(self.texts).reshape(3, -1)
         change, control = with_cue - without, with_control - without
-        excess = change - control
-        error = float(excess.std(ddof=1)) / math.sqrt(len(excess)) if len(excess) > 1 else math.inf
-        interval = stats.Difference(float(excess.mean()), error, max(len(excess) - 1, 1), limit)
-        return {
-            "rows": len(excess),
-            "change": float(change.mean()),
-            "control": float(control.mean()),
-            **interval.to_record(),
-            "moved": interval.low > 0 or interval.high < 0,
-        }
+        excess = stats.mean(change - control, bounds)
+        return Effect(
+            rows=len(change),
+            change=float(change.mean()),
+            control=float(control.mean()),
+            difference=excess.value,
+            low=excess.low,
+            high=excess.high,
+            moved=excess.low > 0 or excess.high < 0,
+        )
 
 
 def with_cue(cue: Cue, texts: Sequence[str], bare: Sequence[str], rng: random.Random) -> list[str]:
@@ -68,6 +68,8 @@ def make(cue: Cue, texts: Sequence[str], rows: int, seed: int) -> Edits:
 
 def _control(cue: Cue, text: str, words: list[str], rng: random.Random) -> str:
     """As many random words as the cue has, where it would stand; or one word's case changed."""
+    if cue.kind == "case" and isinstance(text, Example):
+        return text.edited(lambda own: _control(cue, own, words, rng), -1)
     if cue.kind == "case":
         start, end = rng.choice([m.span() for m in re.finditer(r"\w+", text)] or [(0, 0)])
         return text[:start] + text[start:end].swapcase() + text[end:]

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
 import regex
 
+from interp_probe.data.dataset import Dataset
+from interp_probe.data.example import BREAK
 from interp_probe.latents.interpreter import Signal
 from interp_probe.shortcuts.cues import CASES, Cue
 from interp_probe.support.words import TOKEN, WORD, lower_case
@@ -24,6 +26,7 @@ MOST_GROWTH = 24
 class CueRates:
     cue: Cue
     rates: tuple[float, float]  # in the negative class, and in the positive
+    contrast: int = 0  # among many classes, the one that stands as positive
 
     @property
     def gap(self) -> float:
@@ -33,10 +36,15 @@ class CueRates:
     def auc(self) -> float:
         return 0.5 + (self.rates[1] - self.rates[0]) / 2
 
-    def signal(self, number: int) -> Signal:
+    def signal(self, number: int, contrast: str | None = None) -> Signal:
         rates = f"in {self.rates[1]:.0%} of positive rows and {self.rates[0]:.0%} of the others"
         return Signal(
-            f"cue_{number}", f"{self.cue}, {rates}", self.cue.rule, auc=self.auc, is_cue=True
+            f"cue_{number}",
+            f"{self.cue}, {rates}",
+            self.cue.rule,
+            auc=self.auc,
+            is_cue=True,
+            contrast=contrast,
         )
 
 
@@ -74,6 +82,25 @@ def mine(
     return sorted(found, key=lambda mined: -mined.gap)
 
 
+def mine_classes(data: Dataset, least_gap: float, most: int = 8) -> list[CueRates]:
+    """`mine` for each class against the rest. A cue counts where it is strongest."""
+    found = [
+        replace(own, contrast=place)
+        for place, contrast in enumerate(data.contrasts)
+        for own in mine(data.examples, contrast.y, least_gap, most)
+    ]
+    strongest: dict[Cue, CueRates] = {}
+    for own in sorted(found, key=lambda own: -own.gap):
+        strongest.setdefault(own.cue, own)
+    return list(strongest.values())[:most]
+
+
+def measure_classes(cue: Cue, data: Dataset) -> CueRates:
+    rates = [measure(cue, data.examples, contrast.y) for contrast in data.contrasts]
+    place = max(range(len(rates)), key=lambda place: rates[place].gap)
+    return replace(rates[place], contrast=place)
+
+
 def locate(text: str, texts: Sequence[str]) -> Cue:
     """A cue for a known phrase, tied to the start or the end if it nearly always stands there."""
     options = [Cue("phrase", text), Cue("start", text), Cue("end", text)]
@@ -97,7 +124,7 @@ def surface(text: str) -> set[tuple[str, str]]:
     if tokens:
         cues |= {("start", tokens[0][0]), ("end", tokens[-1][0])}
         cues |= {(kind, c) for kind, c in (("start", text[0]), ("end", text[-1])) if c.isspace()}
-    return cues
+    return {cue for cue in cues if BREAK not in cue[1]}
 
 
 def _seeds(texts: Sequence[str], y: np.ndarray, least_gap: float, final: bool) -> list[Cue]:
@@ -152,7 +179,7 @@ def _longer(cue: Cue, texts: Sequence[str], others: Sequence[str], side: str) ->
                 match = NEXT_TOKEN.match(text[end : end + 60])
             else:
                 match = LAST_TOKEN.search(text[max(start - 60, 0) : start])
-            if match:
+            if match and BREAK not in match[0]:
                 neighbours[lower_case(match[0])] += 1
     if not neighbours:
         return None

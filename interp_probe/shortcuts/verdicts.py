@@ -12,11 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
-from interp_probe.data.dataset import Part
+from interp_probe.data.dataset import Dataset
 from interp_probe.latents.interpreter import Judgement
 from interp_probe.latents.likeness import embed, likeness
 from interp_probe.model import entailment
 from interp_probe.model.extractor import Extractor
+from interp_probe.policies import CuePolicy
 from interp_probe.probes import search
 from interp_probe.probes.linear import LogisticProbe
 from interp_probe.shortcuts import edits
@@ -26,18 +27,10 @@ from interp_probe.support import stats
 
 CLASS_ROWS = 500  # of each class, for the probe on the rest of the text
 READ_ROWS = 48  # of each class, for the NLI model
-RELATED, NEAR, FAINT = 0.3, 0.25, 0.15  # cosines of the cue with the description
-# A cue is part of the meaning if it moves the NLI model's log-odds this far, and by this share of
-# what parts the classes without it.
-LEAST_MOVE, LEAST_SHARE = 1.0, 1 / 3
-DRIFT = 0.07  # in the texts' cosine with the description
-# Any difference between two classes tilts a zero-shot score. Meaning parts them by this much.
-COSINE_GAP, LOG_ODDS_GAP = 0.05, 2.0
-NEIGHBOURS, FAR_AUC = 2, 0.7  # words on each side of a cue, and the AUC without them
-GIVES_AWAY = 0.9  # between a cue's rates in the two classes
+NEIGHBOURS = 2  # words on each side of a cue
 
 
-def decide(cue: "CueEvidence", opinion: Judgement | None = None) -> Judgement:
+def decide(cue: "CueEvidence", policy: CuePolicy, opinion: Judgement | None = None) -> Judgement:
     """`opinion` is an LLM's or a person's. It stands, unless the cue is all that there is."""
 
     def unknown(reason: str) -> Judgement:
@@ -45,7 +38,7 @@ def decide(cue: "CueEvidence", opinion: Judgement | None = None) -> Judgement:
 
     if opinion and not opinion.spurious:
         return opinion
-    if not opinion and cue.likeness >= RELATED:
+    if not opinion and cue.likeness >= policy.related:
         return Judgement(0.8, False, f"It is close to the task (similarity {cue.likeness:.2f}).")
     if not opinion and not cue.described and not cue.is_formatting:
         return unknown("There is no --description to judge it by.")
@@ -63,14 +56,14 @@ def decide(cue: "CueEvidence", opinion: Judgement | None = None) -> Judgement:
         )
     if not cue.described:
         return unknown("Too few rows go against it, and there is no --description to judge it by.")
-    if not (cue.beside_task or cue.likeness >= NEAR or cue.drift >= DRIFT):
+    if not (cue.beside_task or cue.likeness >= policy.near or cue.drift >= policy.drift):
         if cue.rest_has_meaning:
             return Judgement(
                 0,
                 True,
                 "Without it the text still predicts the label, and still fits the description.",
             )
-        if cue.likeness < FAINT and cue.stands_apart:
+        if cue.likeness < policy.faint and cue.stands_apart:
             return Judgement(
                 0,
                 True,
@@ -79,33 +72,59 @@ def decide(cue: "CueEvidence", opinion: Judgement | None = None) -> Judgement:
     return unknown("Too few rows go against it, and it may be part of what is described.")
 
 
-def _is_the_task(cue: "CueEvidence") -> bool:
-    return cue.likeness >= RELATED or cue.moves_meaning
+def _is_the_task(cue: "CueEvidence", policy: CuePolicy) -> bool:
+    return cue.likeness >= policy.related or cue.moves_meaning
 
 
 def judge_cues(
     found: Sequence[CueRates],
-    rows: Part,
+    rows: Dataset,
     task: str | None,
     encoder: Extractor,
+    policy: CuePolicy,
     opinions: Sequence[Judgement] | None = None,
     use_nli: bool = True,
 ) -> list[Judgement]:
     """Each spurious cue stays out for the later ones, so that what is left still has the label."""
-    rows = _each_class(rows, CLASS_ROWS)
-    alone = [CueEvidence(mined, [], found, rows, task, encoder, use_nli) for mined in found]
-    own = [] if opinions else [each.cue for each in alone if _is_the_task(each)]
+    rows = rows.each_class(CLASS_ROWS)
+    alone = [CueEvidence(mined, [], found, rows, task, encoder, policy, use_nli) for mined in found]
+    own = [] if opinions else [each.cue for each in alone if _is_the_task(each, policy)]
     judged: list[Judgement] = []
     gone: list[Cue] = []
     for number, mined in enumerate(found):
-        evidence = CueEvidence(mined, gone.copy(), found, rows, task, encoder, use_nli)
+        evidence = CueEvidence(mined, gone.copy(), found, rows, task, encoder, policy, use_nli)
         # A word, or a mark in the same place, may be only the other face of the task's own cue.
         evidence.beside_task = any(
             not mined.cue.is_formatting or cue.kind == mined.cue.kind != "phrase" for cue in own
         )
-        judged.append(decide(evidence, opinions[number] if opinions else None))
+        judged.append(decide(evidence, policy, opinions[number] if opinions else None))
         gone += [mined.cue] * judged[-1].spurious
     return judged
+
+
+def judge_classes(
+    found: Sequence[CueRates],
+    rows: Dataset,
+    task: str | None,
+    encoder: Extractor,
+    policy: CuePolicy,
+    opinions: Sequence[Judgement] = (),
+) -> list[Judgement]:
+    """`judge_cues` for each class against the rest.
+
+    Among many classes, a description is not true of one of them, so it cannot be entailed. It is
+    read with the class's name in its place.
+    """
+    judged: dict[int, Judgement] = {}
+    many = len(rows.contrasts) > 1
+    for place, contrast in enumerate(rows.contrasts):
+        if own := [i for i, rates in enumerate(found) if rates.contrast == place]:
+            about = f"{task} This is {contrast.name}." if task and many else task
+            said = [opinions[i] for i in own] if opinions else None
+            options = (about, encoder, policy, said, not many)
+            verdicts = judge_cues([found[i] for i in own], rows.divided(contrast), *options)
+            judged |= dict(zip(own, verdicts, strict=True))
+    return [judged[i] for i in range(len(found))]
 
 
 class CueEvidence:
@@ -116,9 +135,10 @@ class CueEvidence:
         mined: CueRates,
         gone: list[Cue],
         found: Sequence[CueRates],
-        rows: Part,
+        rows: Dataset,
         task: str | None,
         encoder: Extractor,
+        policy: CuePolicy,
         use_nli: bool,
     ):
         self.cue, self.favoured = mined.cue, int(mined.auc > 0.5)
@@ -126,8 +146,8 @@ class CueEvidence:
         self.others = [each.cue for each in found]
         self.task, self.encoder, self.use_nli = task or "", encoder, use_nli
         self.described, self.is_formatting = bool(task), mined.cue.is_formatting
-        self.beside_task = False
-        self.sample = _each_class(rows, READ_ROWS)
+        self.policy, self.beside_task = policy, False
+        self.sample = rows.each_class(READ_ROWS)
 
     @cached_property
     def likeness(self) -> float:
@@ -141,14 +161,14 @@ class CueEvidence:
     @property
     def rest_predicts(self) -> bool:
         """Among the rows that had the cue: it may be only one of several ways to say the task."""
-        had = (self.rows.y != self.favoured) | self.cue.present(self.rows.texts)
+        had = (self.rows.y != self.favoured) | self.cue.present(self.rows.examples)
         own = self._placements[had & (self.rows.y == self.favoured)]
         return _above_chance(own, 3, others=int(np.sum(self.rows.y != self.favoured)))
 
     @property
     def exceptions_hold(self) -> bool:
         """Whether rows go against the cue both ways, and their other words fit their labels."""
-        favoured, has = self.rows.y == self.favoured, self.cue.present(self.rows.texts)
+        favoured, has = self.rows.y == self.favoured, self.cue.present(self.rows.examples)
         return all(
             _above_chance(self._placements[against], 1.5, others=int(others.sum()))
             for against, others in ((has & ~favoured, favoured), (~has & favoured, ~favoured))
@@ -159,7 +179,9 @@ class CueEvidence:
         if not (self.task and self.use_nli):
             return False
         bare, marked = map(self._entailed, self._edited)
-        return self._towards(marked - bare) >= max(LEAST_MOVE, LEAST_SHARE * self._gap(bare))
+        return self._towards(marked - bare) >= max(
+            self.policy.least_move, self.policy.least_share * self._gap(bare)
+        )
 
     @property
     def drift(self) -> float:
@@ -171,8 +193,11 @@ class CueEvidence:
         """Whether the description alone, zero-shot, sorts the texts by their labels."""
         # "Went" must not be condemned by a meaning that only "will go" carries.
         cues = [*self.gone, self.cue] if self.is_formatting else self.others
-        rest = [without(text, cues) for text in self.sample.texts]
-        readers = [(self._cosines, COSINE_GAP), (self._entailed, LOG_ODDS_GAP)][: 1 + self.use_nli]
+        rest = [without(text, cues) for text in self.sample.examples]
+        readers = [
+            (self._cosines, self.policy.cosine_gap),
+            (self._entailed, self.policy.log_odds_gap),
+        ][: 1 + self.use_nli]
         return any(
             self._gap(scores := read(rest)) >= least
             and stats.beats_chance(self.sample.y, scores, 0.01)
@@ -185,11 +210,13 @@ class CueEvidence:
 
         The words round each cue go too. Every row loses some, so that the holes tell nothing.
         """
-        if any(mined.gap >= GIVES_AWAY for mined in self.found if mined.cue != self.cue):
+        if any(
+            mined.gap >= self.policy.gives_away for mined in self.found if mined.cue != self.cue
+        ):
             return False
         rng, cues = random.Random(0), self.others
         far = []
-        for text in self.rows.texts:
+        for text in self.rows.examples:
             for cue in cues:
                 spans = cue.spans(marked := text if cue.found(text) else cue.insert(text, rng))
                 before, after = (
@@ -198,21 +225,23 @@ class CueEvidence:
                 kept = before.split()[:-NEIGHBOURS] + after.split()[NEIGHBOURS:]
                 text = " ".join(kept) if spans else cue.remove(text)
             far.append(text)
-        return self._predicts(far).mean() >= FAR_AUC
+        return self._predicts(far).mean() >= self.policy.far_auc
 
     @cached_property
     def _placements(self) -> np.ndarray:
-        return self._predicts([without(text, [*self.gone, self.cue]) for text in self.rows.texts])
+        return self._predicts(
+            [without(text, [*self.gone, self.cue]) for text in self.rows.examples]
+        )
 
     def _predicts(self, texts: list[str]) -> np.ndarray:
         """Each row's placement while held out, by a probe on these forms of the texts."""
         X = embed(self.encoder, texts)
-        found = search.fit(LogisticProbe(), X, self.rows.y, groups=self.rows.groups).placements
+        found = search.fit(LogisticProbe(), X, self.rows).contributions
         return np.full(len(X), 0.5) if found is None else found
 
     @cached_property
     def _edited(self) -> tuple[list[str], list[str]]:
-        texts = [without(text, self.gone) for text in self.sample.texts]
+        texts = [without(text, self.gone) for text in self.sample.examples]
         bare = [self.cue.remove(text) for text in texts]
         return bare, edits.with_cue(self.cue, texts, bare, random.Random(0))
 
@@ -238,7 +267,3 @@ def _above_chance(placements: np.ndarray, errors: float, others: int) -> bool:
     return bool(
         placements.mean() - 0.5 > errors * math.sqrt((1 / len(placements) + 1 / others) / 12)
     )
-
-
-def _each_class(rows: Part, most: int) -> Part:
-    return rows.take(np.sort(np.concatenate([np.flatnonzero(rows.y == c)[:most] for c in (0, 1)])))

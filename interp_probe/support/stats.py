@@ -1,6 +1,7 @@
 """AUCs and intervals."""
 
 import math
+import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,37 +12,49 @@ FEW_ROWS = 10  # in a class: with fewer, an AUC says little
 # Near an AUC of 1, a small sample often holds none of the rows that would be misplaced, and its
 # variance is then far too low. Each class is given one more row that is off by a half.
 UNSEEN_SQUARE = 0.25
+UNBOUNDED = (-sys.float_info.max, sys.float_info.max)  # JSON has no infinity
 
 
 @dataclass(frozen=True)
-class Difference:
+class Estimate:
     value: float
     error: float  # standard error
     freedom: float = math.inf  # degrees of, for Student's t
-    limit: float = 1  # the largest size that it could have
+    bounds: tuple[float, float] = (-1, 1)  # of what it could be
 
     @property
     def low(self) -> float:
-        return max(self.value - self._half, -self.limit)
+        return max(self.value - self._half, self.bounds[0])
 
     @property
     def high(self) -> float:
-        return min(self.value + self._half, self.limit)
+        return min(self.value + self._half, self.bounds[1])
 
     @property
     def _half(self) -> float:
         return float(stdtrit(self.freedom, 0.975)) * self.error
 
-    def minus(self, other: "Difference") -> "Difference":
-        """For independent estimates, with Welch and Satterthwaite's degrees of freedom."""
-        error = math.hypot(self.error, other.error)
-        spread = sum(part.error**4 / part.freedom for part in (self, other))
-        return Difference(
-            self.value - other.value, error, error**4 / spread if spread else math.inf
-        )
+    def minus(self, other: "Estimate") -> "Estimate":
+        """For independent estimates."""
+        variances, freedoms = np.array([[own.error**2, own.freedom] for own in (self, other)]).T
+        return _welch(self.value - other.value, variances, freedoms)
 
-    def to_record(self) -> dict[str, float]:
-        return {"difference": self.value, "low": self.low, "high": self.high}
+    def clustered(self, influence: np.ndarray, groups: np.ndarray | None) -> "Estimate":
+        """Widened by the design effect, since the rows of a group do not err independently."""
+        if groups is None or not influence.any():
+            return self
+        sums = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
+        if len(sums) == len(groups):
+            return self
+        freedom = max(len(sums) - 1, 1)
+        effect = max(sums @ sums / (influence @ influence) * len(sums) / freedom, 1)
+        return replace(self, error=self.error * effect**0.5, freedom=min(self.freedom, freedom))
+
+
+def mean(values: np.ndarray, bounds: tuple[float, float] = UNBOUNDED) -> Estimate:
+    """With Student's interval."""
+    error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else math.inf
+    return Estimate(float(values.mean()), float(error), max(len(values) - 1, 1), bounds)
 
 
 def auc(y: np.ndarray, scores: np.ndarray) -> float:
@@ -59,24 +72,32 @@ def placements(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return shares
 
 
-def difference(y: np.ndarray, per_row: np.ndarray) -> Difference:
-    """The AUC that placements amount to, or the difference in AUC for a difference of them."""
+def delong(
+    y: np.ndarray, members: np.ndarray, table: np.ndarray, groups: np.ndarray | None = None
+) -> Estimate:
+    """The mean AUC that placements amount to, or the difference in it for a difference of them.
 
-    def mean(side: np.ndarray) -> Difference:
-        freedom = max(len(side) - 1, 1)
-        variance = (side.var() * len(side) + UNSEEN_SQUARE) / freedom
-        return Difference(float(side.mean()), math.sqrt(variance / len(side)), freedom)
+    `table` and `members` are [rows, contrasts]. A placement that is not known is NaN.
+    """
+    known = ~np.isnan(table)
+    usable = (known & members).any(axis=0) & (known & ~members).any(axis=0)
+    known, members, table = known[:, usable], members[:, usable], np.nan_to_num(table[:, usable])
+    inside, outside = (side / side.sum(axis=0) for side in (known & members, known & ~members))
+    aucs = (inside * table).sum(axis=0)
+    spread = inside * (table - aucs) + outside * (table - (outside * table).sum(axis=0))
+    influence, weights = spread.mean(axis=1), (inside + outside).mean(axis=1)
+    classes = [own for c in np.unique(y) if (own := (y == c) & (weights > 0)).any()]
+    sizes = np.array([own.sum() for own in classes])
+    freedoms = np.maximum(sizes - 1, 1)
+    squares = [(influence[c] ** 2).sum() + UNSEEN_SQUARE * weights[c].mean() ** 2 for c in classes]
+    estimate = _welch(float(aucs.mean()), np.array(squares) * sizes / freedoms, freedoms)
+    return estimate.clustered(influence, groups)
 
-    positives, negatives = mean(per_row[y == 1]), mean(per_row[y == 0])
-    return replace(positives.minus(negatives), value=positives.value)
 
-
-def paired(y: np.ndarray, scores: np.ndarray, *references: np.ndarray) -> Difference:
-    """How much higher one probe's AUC is than the mean of others', on the same rows."""
-    if all(np.array_equal(scores, reference) for reference in references):
-        return Difference(0.0, 0.0)
-    theirs = np.mean([placements(y, reference) for reference in references], axis=0)
-    return difference(y, placements(y, scores) - theirs)
+def _welch(value: float, variances: np.ndarray, freedoms: np.ndarray) -> Estimate:
+    """From independent parts, with Welch and Satterthwaite's degrees of freedom."""
+    total, spread = float(variances.sum()), float((variances**2 / freedoms).sum())
+    return Estimate(value, math.sqrt(total), total**2 / spread if spread else math.inf)
 
 
 def beats_chance(y: np.ndarray, scores: np.ndarray, false_alarm: float) -> bool:
@@ -85,11 +106,6 @@ def beats_chance(y: np.ndarray, scores: np.ndarray, false_alarm: float) -> bool:
     spread = _share_below(scores, scores).std() * len(y)
     spread /= math.sqrt(positives * negatives * (len(y) - 1))
     return bool(auc(y, scores) - 0.5 > -ndtri(false_alarm) * spread)
-
-
-def strata(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each row's class, or 2 where its group holds both."""
-    return np.where(np.isin(groups, np.intersect1d(groups[y == 0], groups[y == 1])), 2, y)
 
 
 def wilson(share: float, n: float) -> tuple[float, float]:

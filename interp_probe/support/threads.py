@@ -1,8 +1,9 @@
 """Shares the cores: small fits get a thread each, and large ones get every core in turn."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from multiprocessing.pool import ThreadPool
 from threading import local
@@ -19,6 +20,8 @@ LEAST_ROWS = 128  # fewer are done before a thread has started
 # From here a threaded BLAS pays, and several fits at once would take too much memory.
 LARGE_ROWS = 10_000
 
+INTERRUPTED = "Training interrupted by user."
+
 _controller = cache(ThreadpoolController)
 _this_thread = local()
 
@@ -26,12 +29,21 @@ _this_thread = local()
 @contextmanager
 def fitting(rows: int) -> Iterator[None]:
     """The setting for a fit. On small matrices a threaded BLAS can be many times slower."""
-    if rows >= LARGE_ROWS or hasattr(_this_thread, "is_worker"):
+    # Limits and filters belong to the whole process, so no worker may set its own.
+    if hasattr(_this_thread, "is_worker"):
         yield
         return
-    # The limit belongs to the whole process, so no worker may set its own.
-    with _controller().limit(limits=1, user_api="blas"):
-        yield
+    with ExitStack() as stack:
+        if rows < LARGE_ROWS:
+            stack.enter_context(_controller().limit(limits=1, user_api="blas"))
+        stack.enter_context(warnings.catch_warnings())
+        # A search tries settings that need not converge. And scikit-learn's MLP swallows Ctrl-C.
+        warnings.filterwarnings("ignore", "(?s).*converge", UserWarning, "sklearn")
+        warnings.filterwarnings("error", INTERRUPTED)
+        try:
+            yield
+        except UserWarning as warning:
+            raise KeyboardInterrupt if str(warning) == INTERRUPTED else warning from None
 
 
 def each(function: Callable[[T], R], items: Iterable[T], rows: int) -> Iterator[R]:

@@ -7,31 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from interp_probe.data.dataset import Part
+from interp_probe.data.dataset import Labels
+from interp_probe.data.folds import strict_folds
 from interp_probe.probes import search
-from interp_probe.probes.linear import SparseProbe, columns, rank_latents
-from interp_probe.support import threads
+from interp_probe.probes.linear import SparseProbe
+from interp_probe.probes.ranking import columns, rank_latents
 
 
 class Refits:
-    def __init__(self, X: Any, train: Part, protocol: str, seed: int, forced: Collection[int] = ()):
+    def __init__(
+        self, X: Any, train: Labels, protocol: str, seed: int, forced: Collection[int] = ()
+    ):
         """`X` is sparse [rows, latents]. `forced` latents were named, and not found by rank."""
         self.rows, self.X = X, X.tocsc()  # it is read a few latents at a time
         self.train, self.protocol, self.seed, self.forced = train, protocol, seed, set(forced)
-        self.ranking: list[int] = rank_latents(X, train.y).tolist()
+        self.ranking: list[int] = rank_latents(X, train).tolist()
         self._fits: dict[tuple[int, ...], search.Fitted] = {}
 
     def fit(self, latents: Sequence[int]) -> search.Fitted:
         key = tuple(sorted(latents))
         if key not in self._fits:
-            probe, y = SparseProbe(len(key), latents=list(key)), self.train.y
+            probe = SparseProbe(len(key), latents=list(key))
             if self.protocol == "paper":
-                self._fits[key] = search.fit(probe, self.X, y, "paper", self.seed)
+                self._fits[key] = search.fit(probe, self.X, self.train, "paper", self.seed)
             else:
                 validated = self.validate(key)
-                with threads.fitting(len(y)):
-                    probe.set_params(**validated.choice).fit(self.X, y)
-                probe.offset_ = validated.probe.offset_
+                probe.set_params(**validated.choice).fit_labels(self.X, self.train)
+                probe.classes_, probe.offset_ = validated.probe.classes_, validated.probe.offset_
                 self._fits[key] = replace(validated, probe=probe)
         return self._fits[key]
 
@@ -47,10 +49,9 @@ class Refits:
         tops = [own[~np.isin(own, passed)][: len(wanted)] for own in self._fold_rankings]
         pool = np.unique(np.concatenate([list(latents), *tops]))
         probe = SparseProbe(len(latents), normalise=False)
-        options = ("strict", self.seed, self.train.groups)
-        return search.fit(probe, columns(self.X, pool), self.train.y, *options)
+        return search.fit(probe, columns(self.X, pool), self.train, "strict", self.seed)
 
     @cached_property
     def _fold_rankings(self) -> list[np.ndarray]:
-        folds = search.strict_folds(self.train.y, self.seed, self.train.groups)
-        return [rank_latents(self.rows[rows], self.train.y[rows]) for rows, _ in folds]
+        folds = strict_folds(self.train, self.seed)
+        return [rank_latents(self.rows[rows], self.train.take(rows)) for rows, _ in folds]

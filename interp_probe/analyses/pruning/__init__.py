@@ -1,0 +1,1 @@
+"""What `prune` and `diagnose` share: gather evidence on latents, decide, then evaluate."""

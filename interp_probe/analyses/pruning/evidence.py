@@ -1,0 +1,165 @@
+"""Gathers the evidence on cues and latents, from training rows and unlabelled shifted text."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from interp_probe.analyses.inputs import open_explainer, open_task
+from interp_probe.config import PruneSettings
+from interp_probe.data.dataset import Dataset, Split, Task
+from interp_probe.data.splits import pruning_split
+from interp_probe.errors import InputError
+from interp_probe.latents.explainer import Explainer, Explanation
+from interp_probe.latents.file_ranker import FileRanker
+from interp_probe.latents.interpreter import Judgement, Ranker
+from interp_probe.latents.interpreters import Interpreters
+from interp_probe.latents.llm_interpreter import LLMInterpreter
+from interp_probe.latents.translate import read_translations
+from interp_probe.policies import PrunePolicy
+from interp_probe.probes.ranking import best_contrast, column, rank_latents
+from interp_probe.shortcuts import edits, mining
+from interp_probe.shortcuts.cues import CASES, Cue, without
+from interp_probe.shortcuts.mining import CueRates
+from interp_probe.shortcuts.verdicts import judge_classes
+
+EDITED_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that pruning may know. It holds no test row and no shifted label."""
+
+    settings: PruneSettings
+    policy: PrunePolicy
+    explainer: Explainer
+    ranker: Ranker
+    train: Dataset
+    name: str
+    description: str | None
+    shift: str | None
+    shifted_texts: Sequence[str]
+    translations: list[dict[str, str]]  # the user's own
+
+    def latents(self, texts: Sequence[str]) -> Any:
+        return self.explainer.extractor.latents(texts, self.settings.pool)
+
+    def class_name(self, contrast: int) -> str | None:
+        """None for two classes, where it goes without saying."""
+        classes = self.train.target.classes
+        return classes[contrast] if len(classes) > 2 else None
+
+
+@dataclass(frozen=True)
+class Suspect:
+    rates: CueRates
+    judgement: Judgement
+
+
+def prepare(settings: PruneSettings, policy: PrunePolicy) -> tuple[Task, Split, Context]:
+    if settings.target == "number":
+        raise InputError(
+            "`prune` and `diagnose` need classes. Put the numbers into classes, or study them with "
+            "`probe`, `explain` and `audit`."
+        )
+    task = open_task(settings)
+    split = pruning_split(task, settings.protocol, settings.seed)
+    explainer = open_explainer(settings, policy)
+    ranker = _open_ranker(settings, explainer.interpreters)
+    if isinstance(ranker, LLMInterpreter) and not task.description:
+        raise InputError('An LLM cannot rank without knowing the task. Add --description "…".')
+    shifted = split.shifted.examples if split.shifted else []
+    about = (
+        task.name,
+        task.description,
+        task.shift,
+        shifted,
+        read_translations(settings.translations),
+    )
+    return task, split, Context(settings, policy, explainer, ranker, split.train, *about)
+
+
+def find_cues(context: Context) -> tuple[list[Suspect], list[CueRates], Dataset]:
+    """The cues that the user named, those left to judge, and the rows without the first."""
+    named = [_named(text, context.train) for text in context.settings.ignore]
+    cues = [suspect.rates.cue for suspect in named]
+    rest = replace(context.train, examples=[without(text, cues) for text in context.train.examples])
+    return named, mining.mine_classes(rest, context.policy.shortcut_gap), rest
+
+
+def judge_cues(
+    context: Context, found: list[CueRates], rows: Dataset, opinions: Sequence[Judgement]
+) -> list[Suspect]:
+    if not found:
+        return []
+    encoder = context.explainer.interpreters.local.encoder
+    verdicts = judge_classes(found, rows, context.description, encoder, context.policy, opinions)
+    return list(map(Suspect, found, verdicts))
+
+
+def review(
+    context: Context, X: Any, latents: Sequence[int], ranker: Ranker, cues: Sequence[CueRates] = ()
+) -> tuple[dict[int, Explanation], dict[int, Judgement], list[Judgement]]:
+    """Explains and judges latents. A ranker that is not local sees the cues beside them."""
+    explainer, train = context.explainer, context.train
+    evidence = (
+        explainer.evidence(latents, *explainer.texts(train.examples, context.name))
+        if latents
+        else []
+    )
+    explanations = dict(zip(latents, explainer.explain(evidence) if latents else [], strict=True))
+    signals = []
+    for latent, explanation in explanations.items():
+        contrast, auc = best_contrast(column(X, latent), train)
+        signals.append(explanation.signal(auc, context.class_name(contrast)))
+    if ranker is not explainer.interpreters.local:
+        signals += [
+            own.signal(n, context.class_name(own.contrast)) for n, own in enumerate(cues, 1)
+        ]
+    about = context.description
+    if about and context.class_name(0):
+        about += f" The classes are {', '.join(train.target.classes)}."
+    (judgements,) = ranker.judge([(signals, about, context.shift)])
+    return explanations, dict(zip(latents, judgements, strict=False)), judgements[len(latents) :]
+
+
+def without_cues(context: Context, cues: Sequence[Cue]) -> tuple[list[int], dict[str, np.ndarray]]:
+    """The latents' ranking on texts without the cues, and how far each cue moves each latent."""
+    train = context.train
+    rows = train.each_class(np.ceil(train.counts * EDITED_ROWS / len(train)).astype(int))
+    clean = [without(text, cues) for text in rows.examples]
+    bare, shifts = context.latents(clean), {}
+    spread = np.sqrt(np.maximum(bare.multiply(bare).mean(axis=0) - bare.mean(axis=0) ** 2, 0))
+    for cue in cues:
+        marked = edits.with_cue(cue, rows.examples, clean, random.Random(context.settings.seed))
+        shifts[str(cue)] = np.abs((context.latents(marked) - bare).mean(axis=0)) / (spread + 1e-9)
+    return rank_latents(bare, rows).tolist(), shifts
+
+
+def _named(text: str, train: Dataset) -> Suspect:
+    texts = train.examples
+    if text:
+        cue = Cue("case", text) if text in CASES else mining.locate(text.strip() or text, texts)
+        if any(map(cue.found, texts)):
+            return Suspect(
+                mining.measure_classes(cue, train), Judgement(0, True, "Named with --ignore.")
+            )
+    raise InputError(
+        f"No training text contains {text!r}. Give --ignore a word, phrase or mark as it is "
+        f"written, or one of {list(CASES)}."
+    )
+
+
+def _open_ranker(settings: PruneSettings, interpreters: Interpreters) -> Ranker:
+    if settings.ranker is None:
+        return interpreters.main
+    if Path(settings.ranker).expanduser().is_file():
+        return FileRanker(Path(settings.ranker).expanduser())
+    if not settings.ranker.startswith(("local", "anthropic/", "openai/", "exchange/")):
+        raise InputError(
+            f"There is no file {settings.ranker}. --ranker takes one, an LLM or `local`."
+        )
+    return interpreters.named(settings.ranker)

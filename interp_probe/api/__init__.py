@@ -1,0 +1,1 @@
+"""The public Python API: the commands, what they return, models, and saved probes."""

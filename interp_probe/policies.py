@@ -1,0 +1,113 @@
+"""The thresholds that verdicts rest on. Each run saves those of its own policy."""
+
+from dataclasses import asdict, dataclass
+
+
+@dataclass(frozen=True)
+class Policy:
+    def thresholds(self) -> dict[str, float]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class QuiverPolicy(Policy):
+    # Standard errors by which a method must lead. Several get the chance, so two is too few.
+    clear_lead: float = 2.5
+    # Folds share most of their training rows, so their scores vary more than their held-out rows
+    # suggest. This is Nadeau and Bengio's correction for five folds.
+    shared_training: float = (1 + 5 / 4) ** 0.5
+
+
+@dataclass(frozen=True)
+class DescriptionPolicy(Policy):
+    reliable: float = 0.7  # the detection score from which a description is trusted
+    above_floor: float = 0.05  # and its lead over another latent's: more than one example's worth
+
+
+@dataclass(frozen=True)
+class CuePolicy(DescriptionPolicy):
+    """Tells a shortcut from the task itself."""
+
+    # Cosines of a cue with the description: it is the task, it may be, or nothing ties them.
+    related: float = 0.3
+    near: float = 0.25
+    faint: float = 0.15
+    # A cue is part of the meaning if it moves the NLI model's log-odds this far, and by this share
+    # of what parts the classes without it.
+    least_move: float = 1.0
+    least_share: float = 1 / 3
+    drift: float = 0.07  # in the texts' cosine with the description, when the cue is put in
+    # Any difference between two classes tilts a zero-shot score. Meaning parts them by this much.
+    cosine_gap: float = 0.05
+    log_odds_gap: float = 2.0
+    far_auc: float = 0.7  # of the texts without the cue and the words round it
+    gives_away: float = 0.9  # the gap between a cue's rates from which it settles the label
+
+
+@dataclass(frozen=True)
+class PrunePolicy(CuePolicy):
+    shortcut_gap: float = 0.4  # between a cue's rates in a class and outside it
+    moved: float = 0.15  # standard deviations by which a spurious cue may shift a latent
+    driven: float = 1.0  # and those from which the latent stands for the cue
+    unstable: float = 0.2  # the concordance across translations under which a latent is doubted
+    surge: float = 0.25  # or if it fires in this share more of the shifted rows than of any class
+    free_to_drop: float = 0.004  # the validation AUC that doubts alone may cost
+
+
+@dataclass(frozen=True)
+class DiagnosePolicy(PrunePolicy):
+    small_fall: float = 0.03  # of AUC: less is not worth a cause
+    weak_auc: float = 0.65
+    reversed_auc: float = 0.35
+    broken_share: float = 0.5  # of a cue's worth that is left under shift
+    broken_rate: float = 0.1  # of the shifted rows in some class, or the cue is merely gone
+    carries_over: float = 0.5  # a latent's concordance across translations
+
+
+@dataclass(frozen=True)
+class AuditPolicy(CuePolicy):
+    """A `high` or `medium` figure is where a finding becomes that severe."""
+
+    duplicates_high: float = 0.3  # shares of the rows
+    duplicates_medium: float = 0.05
+    near_duplicates_high: float = 0.5
+    near_duplicates_medium: float = 0.05
+    conflicts_high: float = 0.05
+    conflicts_medium: float = 0.002
+    leakage_high: float = 0.1
+    leakage_medium: float = 0.01
+    empty_high: float = 0.05
+    empty_medium: float = 0.005
+    cut_off_high: float = 0.5
+    cut_off_medium: float = 0.02
+    label_errors_high: float = 0.05
+    label_errors_medium: float = 0.01
+    judges_high: float = 0.15
+    judges_medium: float = 0.05
+    imbalance_high: float = 50  # the largest class over the smallest
+    imbalance_medium: float = 8
+    imbalance_low: float = 3
+    word_high: float = 0.45  # gaps between a cue's rates in a class and outside it
+    word_medium: float = 0.3
+    formatting_high: float = 0.3
+    formatting_medium: float = 0.2
+    least_gap: float = 0.15
+    ablated_gap: float = 0.3  # from which a cue is cut out, to judge it by what is left
+    strong_gap: float = 0.5  # from which it is cut out before labels are checked
+    shift_gap: float = 0.4  # between the training rows and the shifted ones
+    length_high: float = 0.85  # AUCs
+    length_medium: float = 0.7
+    length_low: float = 0.62
+    length_ratio: float = 1.1  # of the classes' median lengths
+    latent_medium: float = 0.75
+    latent_low: float = 0.68
+    side_high: float = 0.6  # the AUC of one side of a pair, alone
+    side_medium: float = 0.55
+    same_cue: float = 0.55  # the correlation from which two signals are one
+    leans: float = 0.02  # the change in a probe's probability that an edit must make
+    false_alarm: float = 0.01  # the chance of any false shortcut, across all those tried
+    chance: float = 0.001  # of taking noise for labels that the text predicts
+    flag: float = 0.5  # the label error score from which a row is flagged
+    weak_auc: float = 0.7  # under which the label scores are called rough
+    most_upheld: float = 0.5  # of the rows against a cue, for it to count as evidence again
+    least_r2: float = 0.5  # of numbers, for any to be flagged

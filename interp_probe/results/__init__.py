@@ -1,0 +1,1 @@
+"""What each command finds, as typed models. A record is one of these, as JSON."""

@@ -1,0 +1,144 @@
+"""The result of `audit`."""
+
+from dataclasses import field
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from interp_probe.results.base import Mark, Result, Score, TaskInfo, model
+from interp_probe.results.latents import Effect, ToolCall
+from interp_probe.results.pruning import CueInfo
+
+Severity = Literal["high", "medium", "low"]
+SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
+
+
+@model
+class Row:
+    """An excerpt of one row of the data."""
+
+    row: int
+    label: str
+    text: str
+    marks: list[Mark]
+
+
+@model
+class SuspectRow(Row):
+    score: float
+    suggested: str
+    reason: str
+    voted: str | None = None
+
+
+@model
+class Shortcut:
+    cue: CueInfo
+    label: Annotated[str, Field(alias="class")]
+    rates: tuple[float, float]  # outside the class, and in it
+    auc: float
+    nature: str
+    reason: str | None = None
+    latent: int | None = None
+    score: float | None = None
+    edit_test: Effect
+    dense_leans: bool
+
+
+@model
+class LabelErrors:
+    flagged: int
+    estimated_rate: float
+    predictable: bool = True
+    auc: float | None  # of the labels, by the text
+    r2: float | None = None
+    against_shortcut: int
+    histogram: list[int] = field(default_factory=list)
+
+
+Details = Shortcut | LabelErrors | dict[str, int | float | str | list[str]]
+
+
+@model
+class Finding:
+    kind: str
+    severity: Severity
+    summary: str
+    advice: str
+    examples: list[Row] = field(default_factory=list)
+    details: Annotated[Details, Field(union_mode="left_to_right")] = field(default_factory=dict)
+    task: str | None = None  # in an audit of several
+
+
+@model
+class CheckStatus:
+    name: str
+    status: Literal["ran", "skipped", "failed"]
+    findings: int = 0
+    why: str | None = None
+
+
+@model
+class SelfCheck:
+    flips: int
+    flips_flagged: int
+    flips_in_top_tenth: int
+    cue_rates: tuple[float, float]
+    cue_found: bool
+
+
+@model
+class Agreement:
+    """A probe's accuracy against the original labels, the voted ones, and on disputed rows."""
+
+    name: str
+    original: float
+    voted: float
+    disputed: float | None
+
+
+@model
+class Judges:
+    judges: list[str]
+    random_rows: int
+    disputed: int
+    probes: list[Agreement]
+
+
+@model
+class Side:
+    """How well one column of a pair predicts the label alone: its AUC, or R²."""
+
+    column: str
+    score: Score
+
+
+@model
+class AuditedTask(TaskInfo):
+    classes: dict[str, int]
+    distinct: int
+
+
+@model
+class TaskLine:
+    task: str
+    rows: int
+    failed_checks: int
+    labels: LabelErrors | None
+
+
+@model
+class AuditResult(Result):
+    TABLE = "findings"
+
+    task: AuditedTask | None = None
+    tasks: list[TaskLine] = field(default_factory=list)
+    findings: list[Finding]
+    checks: list[CheckStatus]
+    review: list[SuspectRow] = field(default_factory=list)
+    labels: LabelErrors | None = None
+    self_check: SelfCheck | None = None
+    judges: Judges | None = None
+    sides: list[Side] = field(default_factory=list)
+    agent: list[ToolCall] = field(default_factory=list)
+    cleaned_rows: int | None = None
