@@ -116,7 +116,7 @@ def best_threads(jobs):
 
 def probes():
     settings = ProbeSettings(
-        protocol="paper", methods="logistic,pca,knn,xgboost,mlp,sae", k="16,128,512"
+        protocol="paper", methods="logistic,pca,knn,xgboost,mlp,sae", k="16,128,512", max_tokens=24
     )
     extractors = open_extractors(settings)
     planned = methods.plan(settings, extractors, 42, Binary())

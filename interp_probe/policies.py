@@ -110,4 +110,5 @@ class AuditPolicy(CuePolicy):
     flag: float = 0.5  # the label error score from which a row is flagged
     weak_auc: float = 0.7  # under which the label scores are called rough
     most_upheld: float = 0.5  # of the rows against a cue, for it to count as evidence again
+    flag_number: float = 0.9  # higher than `flag`, since honest numbers have long tails
     least_r2: float = 0.5  # of numbers, for any to be flagged

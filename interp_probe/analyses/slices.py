@@ -33,16 +33,13 @@ def measured(tested: Tested, values: np.ndarray | None, part: Any) -> list[Slice
     found, losses = [], []
     for value, rows in each(values):
         own = tested.take(rows)
-        metric = Score.of(own.estimate) if np.ptp(own.labels.y) else None
         line = Slice(part=part, value=value, rows=len(rows))
         if isinstance(own.labels.target, Number):
             error = Score.of(stats.mean(own.errors, (0, stats.UNBOUNDED[1])))
-            found.append(
-                replace(line, error=error, r2=metric if len(rows) >= stats.FEW_ROWS else None)
-            )
+            found.append(replace(line, error=error))
             losses.append(error.value)
         else:
-            auc = metric and replace(metric, low=max(metric.low, 0))
+            auc = Score.of(replace(own.estimate, bounds=(0, 1))) if np.ptp(own.labels.y) else None
             found.append(replace(line, accuracy=share(own.predictions == own.labels.y), auc=auc))
             losses.append(-own.accuracy)
     return worst_first(found, losses)
@@ -63,4 +60,4 @@ def share(hits: np.ndarray) -> Score:
 def worst_first(found: Sequence[Slice], losses: Sequence[float]) -> list[Slice]:
     """Slices of a few rows go last, since one of them would be the worst by luck alone."""
     order = sorted(range(len(found)), key=lambda i: (found[i].rows < stats.FEW_ROWS, -losses[i]))
-    return [replace(found[i], worst=i == order[0]) for i in order]
+    return [replace(found[i], worst=i == order[0] and len(set(losses)) > 1) for i in order]

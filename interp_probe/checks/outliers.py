@@ -29,7 +29,7 @@ def unlikely_numbers(data: AuditData, earlier: Earlier) -> CheckResult:
     predicted = (views @ nnls(views, own - own.mean())[0] + own.mean())[data.row_texts]
     r2 = float(1 - np.mean(np.square(z - predicted)) / (z.var() or 1)) if z.any() else 0.0
     scores, predictable = error_chances(z, predicted), r2 >= policy.least_r2
-    flagged = (scores > policy.flag) & predictable
+    flagged = (scores > policy.flag_number) & predictable
     suggested = [f"{value:.4g}" for value in np.quantile(y, ndtr(predicted))]
     listed = to_review(data, scores, flagged)
     review = [suspect(data, row, scores[row], suggested[row], REASON) for row in listed]

@@ -64,9 +64,8 @@ def duplicates(data: AuditData, earlier: Earlier) -> CheckResult:
                     policy.near_duplicates_high,
                     policy.near_duplicates_medium,
                 ),
-                summary=f"{len(near):,} of {len(data.texts):,} distinct texts are nearly the same "
-                "as "
-                "another.",
+                summary=f"{len(near):,} of {len(data.texts):,} distinct texts "
+                f"{'is' if len(near) == 1 else 'are'} nearly the same as another.",
                 advice="Keep each group on one side of any split: rows.csv names the groups.",
                 examples=[data.example(text) for i in near[:2] for text in (data.copies[i], i)],
                 details={"texts": len(near)},

@@ -53,7 +53,7 @@ class MLPProbe(Standardised):
         is_number, rows = isinstance(labels.target, Number), len(labels)
         y, mean, spread = standard_scores(labels.y) if is_number else (labels.y, 0, 1)
         network = (MLPRegressor if is_number else MLPClassifier)(
-            [self.units] * self.layers,
+            hidden_layer_sizes=[self.units] * self.layers,
             learning_rate_init=self.rate,
             alpha=self.alpha,
             max_iter=EPOCHS if rows <= MANY_ROWS else max(ROWS_SEEN // rows, LEAST_EPOCHS),

@@ -81,6 +81,8 @@ def _verdict(result: AuditResult) -> str:
     if labels and not labels.predictable:
         return f"These labels cannot be predicted from the text. Findings: {tally}."
     unseen = " Wrong labels that follow a pattern cannot be seen, and may be many." * bool(labels)
+    if labels and labels.r2 is not None and any(f.kind == "unpredictable" for f in findings):
+        unseen = " The numbers themselves could not be checked."
     return f"The checks that ran found nothing severe.{unseen} Findings: {tally or 'none'}."
 
 

@@ -51,7 +51,7 @@ def predict(result: PredictResult) -> list[Block]:
         [i, *(own[i] for own in figures.values()), Marked(text)] for i, text in enumerate(texts)
     ]
     return [
-        *opening("Predictions", task, result.columns),
+        *opening("Predictions, by the probe trained on", task, result.columns),
         Text(count, "verdict"),
         Table(["Row", *figures, "Text" if result.first_texts else ""], rows, sortable=True),
         Text("scores.csv has every row, with the input's other columns.", "note"),

@@ -29,7 +29,7 @@ def probe(result: ProbeResult) -> list[Block]:
                 "control, no model" if method.name == "tfidf" else role,
             ]
         )
-    second_name = "Mean test error" if result.task.target == "number" else "Test accuracy"
+    second_name = "Mean absolute error" if result.task.target == "number" else "Test accuracy"
     columns = [
         "Method",
         f"Validation {name}",

@@ -8,8 +8,7 @@ from interp_probe.results.base import Result, Score, Slice
 FIGURES = {
     "accuracy": "Accuracy",
     "auc": "AUC",
-    "error": "Mean error",
-    "r2": "R²",
+    "error": "Mean absolute error",
     "flagged": "Share flagged",
 }
 TERMINAL_ROWS = 12
@@ -29,7 +28,7 @@ def slices(found: Sequence[Slice], column: str | None, of: str = "") -> list[Blo
         ]
         where = "" if part == "data" else f", on the {part} rows"
         blocks.append(Heading(f'By "{column}"{where}{of}'))
-        if (worst := lines[0]).worst and len(lines) > 1:
+        if (worst := lines[0]).worst:
             figure = f"{names[0].lower()} {_interval(figures[0][names[0]])}"
             blocks.append(
                 Text(f'The worst slice is "{worst.value}": {figure} in {worst.rows:,} rows.')
@@ -55,13 +54,13 @@ def confusion(
             (n, i, j) for i, row in enumerate(matrix) for j, n in enumerate(row) if n and i != j
         ]
         said = [
-            f'"{classes[i]}" for "{classes[j]}" ({n:,} of {sum(matrix[i]):,} rows)'
+            f'{n:,} of {sum(matrix[i]):,} "{classes[i]}" rows for "{classes[j]}"'
             for n, i, j in sorted(mistakes, reverse=True)[:WORST_CONFUSIONS]
         ]
         if said and not two:
-            blocks.append(Text(f"It most often mistakes {'; '.join(said)}."))
+            blocks.append(Text(f"Columns are predictions. It takes {'; '.join(said)}."))
         rows: list[list[Cell]] = [[name, *row] for name, row in zip(classes, matrix, strict=True)]
-        blocks.append(Table(["True class ↓, predicted →", *classes], rows, page_only=two or wide))
+        blocks.append(Table(["True class", *classes], rows, page_only=two or wide))
     return blocks
 
 
@@ -74,7 +73,8 @@ def _interval(score: Score | None) -> str | None:
     if score is None:
         return None
     value, low, high = (
-        f"{x:.2f}" if 0.1 <= abs(x) < 1000 or not x else f"{x:.2g}" for x in vars(score).values()
+        f"{x:.2f}" if 0.1 <= abs(x) < 1000 or not x else f"{x:,.0f}" if abs(x) > 1 else f"{x:.2g}"
+        for x in vars(score).values()
     )
     return f"{value} ({low} to {high})" if score.high < 1e300 else value
 

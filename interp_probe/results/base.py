@@ -150,7 +150,6 @@ class Slice:
     accuracy: Score | None = None
     auc: Score | None = None
     error: Score | None = None  # the mean absolute error of a number
-    r2: Score | None = None
     flagged: Score | None = None  # the share of labels that an audit doubts
     predicted: dict[str, Score] | None = None  # each class's share, or the mean of a number
 
