@@ -138,7 +138,7 @@ class PCAProbe(Standardised):
         return np.asarray(super().features(X) @ self.axes_)
 
     def fit_head(self, Z: np.ndarray, labels: Labels) -> None:
-        ((self.coef_, self.intercept_),) = l2_path(Z[:, : self.components], labels, [1.0])
+        ((self.coef_, self.intercept_),) = l2_path(Z[:, : self.components], labels, [1.0], 1e-6)
 
     def head(self, Z: np.ndarray) -> np.ndarray:
         return np.asarray(Z[:, : len(self.coef_)] @ self.coef_ + self.intercept_)

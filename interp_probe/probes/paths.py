@@ -18,7 +18,9 @@ from interp_probe.probes.lasso import Solution, lasso_path, warn_unconverged
 MOST_STEPS = 1000
 
 
-def l2_path(X: np.ndarray, labels: Labels, Cs: Sequence[float]) -> list[Solution]:
+def l2_path(
+    X: np.ndarray, labels: Labels, Cs: Sequence[float], tol: float = 1e-4
+) -> list[Solution]:
     """Multinomial logistic regression by L-BFGS, with warm starts; or ridge regression."""
     if isinstance(labels.target, Number):
         copies = np.tile(labels.y[:, None], len(Cs))  # one Gram matrix then serves every penalty
@@ -30,7 +32,7 @@ def l2_path(X: np.ndarray, labels: Labels, Cs: Sequence[float]) -> list[Solution
     mean, spreads = X.mean(axis=0), X.std(axis=0)
     unit = float(np.median(spreads[spreads > 0])) if spreads.any() else 1.0
     Z, solved = (X - mean) / unit, {}
-    model = LogisticRegression(max_iter=MOST_STEPS, warm_start=True)
+    model = LogisticRegression(tol=tol, max_iter=MOST_STEPS, warm_start=True)
     for C in sorted(Cs):
         model.set_params(C=C * unit**2).fit(Z, labels.y, labels.weights)
         coefficients = (model.coef_[0] if len(model.coef_) == 1 else model.coef_.T) / np.float64(
