@@ -18,7 +18,7 @@ def reviews(cue):
     split, rng = splits.split(benchmark.load(92)), random.Random(0)
 
     def rows(part, count, favoured):
-        pairs = list(zip(part.texts, part.y.tolist(), strict=True))[:count]
+        pairs = list(zip(part.examples, part.y.tolist(), strict=True))[:count]
         return [(cue(t) if (y == favoured) == (rng.random() < 0.95) else t, y) for t, y in pairs]
 
     description = "The film review is positive."
@@ -33,6 +33,7 @@ def aucs(run, part="ood_auc"):
     return {row["name"]: row[part] for row in run["controls"]}
 
 
+@pytest.mark.xdist_group("task 66")
 def test_the_main_job(cli):
     run = cli("prune", "--task", "66_living-room", "--json")
     top = run["latents"][0]
