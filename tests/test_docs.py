@@ -5,11 +5,16 @@ import shlex
 from pathlib import Path
 
 import click
+import numpy as np
 import pandas as pd
 import pytest
+from conftest import sentences
 
+from interp_probe.analyses import audit  # noqa: F401  (its checks register before they are copied)
+from interp_probe.checks import registry as checks
 from interp_probe.cli import main
 from interp_probe.data import benchmark, splits
+from interp_probe.probes import registry as probes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -54,12 +59,34 @@ def reference():
     return "\n".join(lines) + "\n"
 
 
+def write_shapes():
+    """A small file for each shape of data that the manual shows."""
+    rows = pd.DataFrame(sentences(90), columns=["text", "label"])
+    rows.assign(label=["a", "b", "c"] * 30).to_csv("news.csv")
+    rows.assign(latitude=rows.text.str.len()).to_csv("places.csv")
+    rows.assign(premise=rows.text[::-1].tolist(), hypothesis=rows.text).to_csv("pairs.csv")
+    chats = [[{"role": "user", "content": text}] for text in rows.text]
+    rows.assign(messages=chats).drop(columns="text").to_json(
+        "chats.jsonl", orient="records", lines=True
+    )
+    rows.assign(author=rows.index // 3, topic=rows.index % 3).to_csv("posts.csv")
+    np.save("layer12.npy", np.random.default_rng(0).normal(size=(200, 8)))
+
+
 def test_the_command_reference_is_current():
     assert (ROOT / "docs" / "commands.md").read_text(encoding="utf-8") == reference()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_links_lead_somewhere_and_the_examples_run(page, cli):
+def case(page):
+    """Those that read task 66 go to one process, so that the model reads it once."""
+    marks = [pytest.mark.xdist_group("task 66")] * ("--task 66" in "".join(blocks(page, "sh")))
+    return pytest.param(page, id=page.name, marks=marks)
+
+
+@pytest.mark.parametrize("page", list(map(case, PAGES)))
+def test_the_links_lead_somewhere_and_the_examples_run(page, cli, monkeypatch):
+    monkeypatch.setattr(checks, "CHECKS", dict(checks.CHECKS))
+    monkeypatch.setattr(probes, "PROBES", dict(probes.PROBES))
     for target, anchor in re.findall(
         r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")
     ):
@@ -71,9 +98,10 @@ def test_the_links_lead_somewhere_and_the_examples_run(page, cli):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
     train = splits.split(benchmark.load(92)).train
-    reviews = pd.DataFrame({"text": train.texts, "label": train.y})
+    reviews = pd.DataFrame({"text": train.examples, "label": train.y})
     reviews[:200].to_csv("reviews.csv", index=False)
     reviews[200:210][["text"]].to_csv("new.csv", index=False)
+    write_shapes()
     for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith("interp-probe "):
             name, *arguments = shlex.split(line, comments=True)[1:]
