@@ -270,7 +270,7 @@ CHAT = [{"role": "user", "content": "Hi"}]
     [
         ([(CHAT, 0), ([{"role": "user"}], 1)], {}, "row 2 .*list of messages"),
         ([(CHAT, 0), ([{"role": "user", "content": [{"type": "image"}]}], 1)], {}, "row 2"),
-        ([(CHAT, 0), ("Hello", 1)], {}, "row 2 .*list of messages"),
+        ({"messages": [CHAT, "Hello"], "label": [0, 1]}, {}, "row 2 .*list of messages"),
         ([(CHAT, 0), (CHAT, 1)], {"role": "assistant"}, r"row 1 .*\['user'\]"),
         (TWO, {"role": "user"}, "pairs and chats"),
         (TWO, {"text_column": ["a", "b", "c"]}, "two of a pair"),

@@ -184,6 +184,8 @@ def test_every_form_of_file_gives_the_same_chats():
         assert load_texts(source) == expected
     Path("one.jsonl").write_text('{"messages": [{"role": "user", "content": "客厅"}]}', "utf-8")
     assert load_texts("one.jsonl") == expected[1:]
+    quoting = ['[{"role": "user", "content": "Hi"}]', "Hello"]
+    assert load_texts(quoting) == quoting
 
 
 @pytest.mark.parametrize("written", [["-1.5", "2e3"], [" −1,5", "2000"], [-1.5, 2000]])

@@ -153,11 +153,11 @@ def matrix(table: Table, column: int) -> np.ndarray:
 
 
 def _holds_chats(table: Table, column: int) -> bool:
-    own = (row[column] for row in table.rows)
-    return any(
+    """In a column of another name, a few texts may just happen to quote a chat."""
+    cells = (row[column] for row in table.rows)
+    return (any if table.columns[column].strip().casefold() == CHAT_NAME else all)(
         WRITTEN_CHAT.match(cell) if isinstance(cell, str) else isinstance(cell, list | np.ndarray)
-        for cell in own
-        if table.columns[column].casefold() == CHAT_NAME or cell is table.rows[0][column]
+        for cell in cells
     )
 
 
