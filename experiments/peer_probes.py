@@ -85,7 +85,7 @@ def peer_jobs(extractor, split, ks):
     train, test = (extractor.dense(part.examples) for part in (split.train, split.test))
     data = (train, split.train.y, test, split.test.y)
     codes = [
-        torch.from_numpy(extractor.latents(p.texts).toarray()) for p in (split.train, split.test)
+        torch.from_numpy(extractor.latents(p.examples).toarray()) for p in (split.train, split.test)
     ]
 
     def sparse(k):
