@@ -21,13 +21,7 @@ from interp_probe.checks.shortcuts import Artefact, SurfaceResult
 from interp_probe.checks.views import held_out_views
 from interp_probe.errors import counted
 from interp_probe.policies import AuditPolicy
-from interp_probe.results.audit import (
-    Finding,
-    LabelErrors,
-    Row,
-    Severity,
-    SuspectRow,
-)
+from interp_probe.results.audit import Finding, LabelErrors, Row, Severity, SuspectRow
 from interp_probe.shortcuts.cues import without
 from interp_probe.shortcuts.mining import CueRates
 from interp_probe.support import stats

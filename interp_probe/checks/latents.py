@@ -7,13 +7,7 @@ import numpy as np
 
 from interp_probe.checks.data import EXAMPLES, AuditData
 from interp_probe.checks.halves import EDIT_ROWS, MODEL_ROWS, Halves, each_class
-from interp_probe.checks.registry import (
-    CheckResult,
-    Earlier,
-    Need,
-    check,
-    result_of,
-)
+from interp_probe.checks.registry import CheckResult, Earlier, Need, check, result_of
 from interp_probe.checks.shortcuts import (
     ADVICE,
     NATURE,
@@ -27,11 +21,7 @@ from interp_probe.latents.explainer import Explanation
 from interp_probe.latents.interpreter import Judgement
 from interp_probe.latents.windows import window
 from interp_probe.probes.ranking import column, columns, rank_latents
-from interp_probe.results.audit import (
-    Finding,
-    Severity,
-    Shortcut,
-)
+from interp_probe.results.audit import Finding, Severity, Shortcut
 from interp_probe.shortcuts import edits, mining
 from interp_probe.shortcuts.cues import Cue
 from interp_probe.support import stats

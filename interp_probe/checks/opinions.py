@@ -26,12 +26,7 @@ from interp_probe.llm import prompts, tokens
 from interp_probe.llm.messages import Answer, CallFailed, Request, check_ids
 from interp_probe.probes import search
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
-from interp_probe.results.audit import (
-    Agreement,
-    Finding,
-    Judges,
-    SuspectRow,
-)
+from interp_probe.results.audit import Agreement, Finding, Judges, SuspectRow
 
 CLASS_EXAMPLES = 16
 MOST_CLASSES = 20

@@ -7,21 +7,12 @@ from typing import Any
 import numpy as np
 
 from interp_probe.checks.data import EXAMPLES, AuditData, excerpt
-from interp_probe.checks.registry import (
-    CheckResult,
-    Earlier,
-    Need,
-    check,
-    severity,
-)
+from interp_probe.checks.registry import CheckResult, Earlier, Need, check, severity
 from interp_probe.data.copies import near_groups
 from interp_probe.data.dataset import Dataset
 from interp_probe.data.splits import split
 from interp_probe.errors import counted
-from interp_probe.results.audit import (
-    Finding,
-    Row,
-)
+from interp_probe.results.audit import Finding, Row
 
 TEST_ROWS = Need(
     lambda data: data.task.test or data.task.benchmark, "there are no test rows: add --test FILE"

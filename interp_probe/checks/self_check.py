@@ -8,20 +8,10 @@ import numpy as np
 from interp_probe.checks.data import AuditData
 from interp_probe.checks.halves import each_class
 from interp_probe.checks.labels import LabelResult
-from interp_probe.checks.registry import (
-    CLASSES,
-    CheckResult,
-    Earlier,
-    Need,
-    Skip,
-    check,
-    result_of,
-)
+from interp_probe.checks.registry import CLASSES, CheckResult, Earlier, Need, Skip, check, result_of
 from interp_probe.checks.shortcuts import confirmed, search_cues
 from interp_probe.data.dataset import Dataset, Labels, Task
-from interp_probe.results.audit import (
-    SelfCheck,
-)
+from interp_probe.results.audit import SelfCheck
 from interp_probe.shortcuts.cues import Cue
 
 CUE_RATES = (0.1, 0.5)  # outside the class, and in it

@@ -3,18 +3,9 @@
 import numpy as np
 
 from interp_probe.checks.data import EXAMPLES, AuditData
-from interp_probe.checks.registry import (
-    CLASSES,
-    CheckResult,
-    Earlier,
-    Need,
-    check,
-    severity,
-)
+from interp_probe.checks.registry import CLASSES, CheckResult, Earlier, Need, check, severity
 from interp_probe.errors import counted
-from interp_probe.results.audit import (
-    Finding,
-)
+from interp_probe.results.audit import Finding
 from interp_probe.shortcuts import mining
 from interp_probe.shortcuts.changes import find_changes
 

@@ -8,19 +8,10 @@ import numpy as np
 from interp_probe.checks.data import EXAMPLES, AuditData
 from interp_probe.checks.halves import EDIT_ROWS, Halves, each_class
 from interp_probe.checks.proposals import propose
-from interp_probe.checks.registry import (
-    CheckResult,
-    Earlier,
-    check,
-    severity,
-)
+from interp_probe.checks.registry import CheckResult, Earlier, check, severity
 from interp_probe.data.example import as_lines
 from interp_probe.latents.interpreter import Judgement, Signal
-from interp_probe.results.audit import (
-    Finding,
-    Severity,
-    Shortcut,
-)
+from interp_probe.results.audit import Finding, Severity, Shortcut
 from interp_probe.results.latents import ToolCall
 from interp_probe.results.pruning import CueInfo
 from interp_probe.shortcuts import edits, mining

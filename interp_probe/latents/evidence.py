@@ -9,14 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from interp_probe.latents.windows import (
-    TOKENS_AFTER,
-    TOKENS_BEFORE,
-    Window,
-    decoy,
-    spread,
-    window,
-)
+from interp_probe.latents.windows import TOKENS_AFTER, TOKENS_BEFORE, Window, decoy, spread, window
 from interp_probe.model.trace import Trace
 from interp_probe.results.latents import Excerpt, View
 from interp_probe.support.words import TOKEN

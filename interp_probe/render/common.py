@@ -4,18 +4,8 @@ import sys
 from collections.abc import Sequence
 
 from interp_probe.render.blocks import Block, Heading, Marked, Text
-from interp_probe.results.base import (
-    Columns,
-    Difference,
-    LLMUsage,
-    Stored,
-    TaskInfo,
-)
-from interp_probe.results.latents import (
-    Card,
-    Effect,
-    Excerpt,
-)
+from interp_probe.results.base import Columns, Difference, LLMUsage, Stored, TaskInfo
+from interp_probe.results.latents import Card, Effect, Excerpt
 
 
 def opening(title: str, task: TaskInfo | None, columns: Columns | None = None) -> list[Block]:

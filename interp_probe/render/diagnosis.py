@@ -4,11 +4,7 @@ from interp_probe.render.blocks import Block, Cell, Heading, Heat, Table, Text
 from interp_probe.render.common import description, metric_note, opening, voice
 from interp_probe.render.latents import card, edit_test
 from interp_probe.render.slices import breakdown
-from interp_probe.results.pruning import (
-    DiagnosedLatent,
-    DiagnoseResult,
-    Translations,
-)
+from interp_probe.results.pruning import DiagnosedLatent, DiagnoseResult, Translations
 
 STEPS = {
     "start": "The SAE probe, on the test rows",

@@ -7,9 +7,7 @@ from typing import Any
 from interp_probe.render.blocks import Block, Cell, Heading, Marked, Table, Text
 from interp_probe.render.common import opening, usage
 from interp_probe.render.slices import slices
-from interp_probe.results.base import (
-    Result,
-)
+from interp_probe.results.base import Result
 from interp_probe.results.other import CacheResult, TasksResult, TrainResult
 from interp_probe.results.probes import PredictResult
 

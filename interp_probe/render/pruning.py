@@ -14,13 +14,7 @@ from interp_probe.render.common import (
 )
 from interp_probe.render.latents import SCORES_NOTE, card
 from interp_probe.render.slices import breakdown
-from interp_probe.results.pruning import (
-    Control,
-    CurvePoint,
-    JudgedCue,
-    PruneResult,
-    RankedLatent,
-)
+from interp_probe.results.pruning import Control, CurvePoint, JudgedCue, PruneResult, RankedLatent
 
 NAMES = {
     "recommended": "Recommended",
