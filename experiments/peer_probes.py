@@ -13,6 +13,7 @@ import time
 import warnings
 from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,7 +33,8 @@ from interp_probe.model.extractor import Extractor, open_extractors
 from interp_probe.support.progress import hidden
 
 HOOK = "blocks.7.hook_resid_post"
-TASKS = [92, 5, 7, 22, 66, 87, 114, 125, 128, 149]
+TASKS = [92, 7, 66, 114, 128]
+TEST_ROWS = 500
 THREADS = sorted({1, os.cpu_count()})
 
 
@@ -57,9 +59,7 @@ def activations():
     inputs = {"short": (26, 1024), "long": (158, 16), "mixed": (95, 96)}
     print("| Texts | sae-probes | Default | Speed-up | float32 | Speed-up | float32 error |")
     for name, (task, count) in inputs.items():
-        texts = list(dict.fromkeys(benchmark.load(task).data.examples))[
-            :count
-        ]  # no gain from repeats
+        texts = list(dict.fromkeys(benchmark.load(task).data.examples))[:count]
         run = partial(_process_activations, model, hook_names=[HOOK], max_layer=None, device="cpu")
         run = partial(run, batch_size=32, max_seq_len=1024)
         trials = {}
@@ -116,18 +116,17 @@ def best_threads(jobs):
 
 def probes():
     settings = ProbeSettings(
-        protocol="paper", methods="logistic,pca,knn,xgboost,mlp,sae", k="16,128,512", max_tokens=24
+        protocol="paper", methods="logistic,pca,knn,xgboost,mlp,sae", k="16,128", max_tokens=24
     )
     extractors = open_extractors(settings)
     planned = methods.plan(settings, extractors, 42, Binary())
     table, threads = defaultdict(list), None
-    for number, task in enumerate(TASKS):
+    for task in TASKS:
         split = splits.split(benchmark.load(task), "paper")
+        split = replace(split, test=split.test.first(TEST_ROWS), shifted=None)
         jobs = peer_jobs(extractors[0], split, settings.k)
         threads = threads or best_threads(jobs)
         for method in planned:
-            if method.name == "sae_k512" and number >= 3:
-                continue  # the peer needs a long time, and the quiver does not use it
             with threadpool_limits(threads[method.name]):
                 theirs, result = timed(jobs[method.name])
             ours, (own,) = timed(partial(methods.run, [method], split, settings, 42))
@@ -141,10 +140,8 @@ def probes():
             f"| {name} | {theirs:.2f} s | {ours:.2f} s | {theirs / ours:.1f}x |",
             *(f"{a:.4f} |" for a in aucs),
         )
-    theirs, ours = sum(row[:2] for name, row in means.items() if name != "sae_k512")
-    print(
-        f"| All but sae_k512 | {theirs:.1f} s | {ours:.1f} s | {theirs / ours:.1f}x |", flush=True
-    )
+    theirs, ours = sum(row[:2] for row in means.values())
+    print(f"| All | {theirs:.1f} s | {ours:.1f} s | {theirs / ours:.1f}x |", flush=True)
 
 
 def scarcity(task="26_headline_isfrontpage"):

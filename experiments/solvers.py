@@ -15,6 +15,7 @@ import celer
 import numpy as np
 import skglm
 import torch
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
 from threadpoolctl import threadpool_limits
@@ -28,7 +29,7 @@ from interp_probe.probes.ranking import columns, rank_latents
 from interp_probe.probes.sequence import AttentionProbe
 from interp_probe.support.progress import hidden
 
-TASKS = [5, 49, 65, 121, 149]
+TASKS = [5, 121, 149]
 CS = sorted(C_GRID)
 STEPS = 100
 
@@ -41,7 +42,8 @@ def timed(function, *arguments):
 
 def path(model, setting):
     def solve(X, y):
-        fits = (model.set_params(**setting(C, len(y))).fit(X, y) for C in CS)
+        own = clone(model)
+        fits = (own.set_params(**setting(C, len(y))).fit(X, y) for C in CS)
         return [(fit.coef_[0].copy(), np.ravel(fit.intercept_)[0]) for fit in fits]
 
     return solve
@@ -51,16 +53,12 @@ def by_c(C, rows):
     return {"C": C}
 
 
-def liblinear(tol):
-    # It penalises the intercept, but less at a larger scaling.
-    options = {"solver": "liblinear", "intercept_scaling": 100, "max_iter": 1000}
-    return path(LogisticRegression(l1_ratio=1, tol=tol, **options), by_c)
-
+# It penalises the intercept, but less at a larger scaling.
+LIBLINEAR = LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling=100)
 
 L1 = {
     "Ours": lambda X, y: lasso_path(X, y, np.ones(len(y)), CS),
-    "liblinear": liblinear(1e-4),
-    "liblinear, tol=1e-6": liblinear(1e-6),
+    "liblinear": path(LIBLINEAR, by_c),
     "skglm": path(
         skglm.SparseLogisticRegression(warm_start=True), lambda C, n: {"alpha": 1 / C / n}
     ),
