@@ -96,12 +96,15 @@ class Evidence:
         hard = look_alikes(firing, [example for example, _ in rest])
         return Quiz(firing, [example for example, _ in random], hard, decoys)
 
-    def views(self) -> dict[str, View]:
-        """What the latent does on the task's texts and on the background's, for a report."""
-        bounds = {"task": (0, self.task_texts), "background": (self.task_texts, len(self._use))}
-        return {name: self._view(*rows) for name, rows in bounds.items() if rows[0] < rows[1]}
+    def views(self, fits: Callable[[Window], bool]) -> dict[str, View]:
+        """What the latent does on the task's texts and on the background's, for a report.
 
-    def _view(self, first: int, last: int) -> View:
+        Of the strongest examples, those that its description `fits` come first.
+        """
+        bounds = {"task": (0, self.task_texts), "background": (self.task_texts, len(self._use))}
+        return {name: self._view(a, b, fits) for name, (a, b) in bounds.items() if a < b}
+
+    def _view(self, first: int, last: int, fits: Callable[[Window], bool]) -> View:
         values = self.trace.values[self.trace.starts[first] : self.trace.starts[last]]
         peaks = self.trace.peaks[first:last]
         rows = first + np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks > 0)]
@@ -109,15 +112,17 @@ class Evidence:
         groups |= {"50%": rows[len(rows) // 2 :][:4], "25%": rows[3 * len(rows) // 4 :][:4]}
         shown: dict[str, Excerpt] = {}
         for quantile, some in groups.items():
-            fresh = [e for e in self._examples(some, len(some)) if e.text not in shown]
+            fresh = [e for e in self._examples(some, len(some), True) if e.text not in shown]
+            if quantile == "top":
+                fresh.sort(key=lambda example: not fits(example))
             for example in fresh[: 4 if quantile == "top" else 1]:
                 shown[example.text] = example.excerpt(quantile)
         counts = np.histogram(values[values > 0], HISTOGRAM_BINS, (0, self.peak or 1))[0]
         density = float(counts.sum() / max(len(values), 1))
         return View(density=density, histogram=counts.tolist(), examples=list(shown.values()))
 
-    def _examples(self, rows: np.ndarray, most: int) -> list[Window]:
-        windows = (window(self.trace, int(rows[i])) for i in spread(len(rows), most))
+    def _examples(self, rows: np.ndarray, most: int, tidy: bool = False) -> list[Window]:
+        windows = (window(self.trace, int(rows[i]), tidy=tidy) for i in spread(len(rows), most))
         return list({example.text: example for example in windows}.values())
 
     def _silent(self, use: str) -> list[tuple[int, int]]:

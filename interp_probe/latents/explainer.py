@@ -68,7 +68,7 @@ class Explanation:
             unreliable=self.unreliable,
             scores=self.scores,
             peak=self.evidence.peak,
-            views=self.evidence.views(),
+            views=self.evidence.views(self.rule.fits_marks),
             promoted=self.promoted,
             neuronpedia=self.hosted,
             agent=self.revision,

@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from interp_probe.latents.patterns import AFFIXES
 from interp_probe.latents import rules
 from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.interpreter import Case, Judgement, Signal
@@ -54,7 +55,7 @@ def _phrases(signal: Signal) -> dict[str, float]:
     if signal.rule is None:
         return {signal.description: 1.0} if signal.description else {}
     pairs = zip(signal.rule.patterns, signal.rule.shares, strict=True)
-    vague = ("ending", "shape", "first")
+    vague = (*AFFIXES, "shape", "first")
     return {pattern.value: share for pattern, share in pairs if pattern.kind not in vague}
 
 

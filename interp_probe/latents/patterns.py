@@ -1,6 +1,7 @@
 """The vocabulary of local descriptions: things that can be true of a word in its context."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,9 +20,8 @@ TEMPLATES = {
     "mark": "{}",
     "after": "the word after {}",
     "near": "words soon after {}",
-    "ending": "words ending in {}",
-    "beginning": "words beginning with {}",
 }
+AFFIXES = {"ending": "end in", "beginning": "start with"}
 
 
 class Pattern(NamedTuple):
@@ -37,7 +37,11 @@ class Pattern(NamedTuple):
         blanks = {"\n": "a line break", " ": "a trailing space"}
         return blanks.get(self.value) or '"{}"'.format(self.value.replace("\n", "\\n"))
 
-    def __str__(self) -> str:
+    def named(self, words: Sequence[str] = ()) -> str:
+        """An affix is shown by whole `words` that have it."""
+        if self.kind in AFFIXES:
+            listed = " and ".join(f'"{word}"' for word in words)
+            return f"words like {listed} (which {AFFIXES[self.kind]} {self.quoted})"
         return TEMPLATES[self.kind].format(self.quoted) if self.kind in TEMPLATES else self.value
 
 
@@ -51,6 +55,12 @@ def at_spans(example: Window, spans: list[Span]) -> frozenset[Pattern]:
     words = _words(example.text)
     touched = [i for i, w in enumerate(words) for a, b in spans if w.start() < b and a < w.end()]
     return frozenset(p for i in touched for p in _at_word(example.text, example.opens, i))
+
+
+def focus_word(example: Window) -> str:
+    start, end = example.focus
+    touched = (w[0].lower() for w in _words(example.text) if w.start() < end and start < w.end())
+    return next(touched, "")
 
 
 @lru_cache(maxsize=20_000)
@@ -81,7 +91,7 @@ def _at_word(text: str, opens: bool, i: int) -> list[Pattern]:
     found += [Pattern("near", w[0].lower()) for w in words[max(i - NEAR_WORDS, 0) : i]]
     if word.isalpha():
         found += [Pattern("ending", folded[-n:]) for n in (2, 3) if len(word) > n + 1]
-        found += [Pattern("beginning", folded[:n]) for n in (3, 5) if len(word) > n]
+        found += [Pattern("beginning", folded[:n]) for n in (2, 3) if len(word) > n + 1]
     return found
 
 

@@ -1,14 +1,16 @@
 """Local descriptions. Each is a rule that can be run, so it is scored on just what it says."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import starmap, zip_longest
 
 from interp_probe.latents import patterns
 from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.patterns import Pattern
 from interp_probe.latents.windows import Window
 
-MOST_PATTERNS = 8
+MOST_PATTERNS = 10
+AFFIX_WORDS = 5  # an affix that fewer different words share is described by those words
 LEAST_GAIN = 0.015
 # Where two patterns cover the same examples, the plainer one is the better description.
 PLAINNESS = {"word": 1.0, "mark": 1.0, "after": 0.9, "first": 0.9, "near": 0.75}
@@ -18,11 +20,12 @@ PLAINNESS = {"word": 1.0, "mark": 1.0, "after": 0.9, "first": 0.9, "near": 0.75}
 class Rule:
     patterns: tuple[Pattern, ...]  # it fires where any of these is true
     shares: tuple[float, ...]  # of the studied activation that each one accounts for
+    words: tuple[tuple[str, ...], ...] = ()  # for each, the commonest words that it was seen on
 
     def __str__(self) -> str:
         if not self.patterns:
             return "No word, position or formatting accounts for where it fires."
-        first, *others = map(str, self.patterns)
+        first, *others = starmap(Pattern.named, zip_longest(self.patterns, self.words))
         return f"Fires on {first}" + (f"; also on {', '.join(others)}." if others else ".")
 
     def fires(self, example: Window) -> bool:
@@ -60,13 +63,23 @@ def learn(evidence: Evidence) -> Rule:
         for pattern in patterns.in_window(example) & candidates:
             misses[pattern].add(i)
 
+    focus = list(map(patterns.focus_word, firing))
+
+    def words(pattern: Pattern) -> Counter[str]:
+        return Counter(focus[i] for i in sorted(hits[pattern]))
+
     def gain(pattern: Pattern) -> float:
+        if pattern.kind in patterns.AFFIXES:
+            seen = words(pattern)
+            if len(seen) < AFFIX_WORDS or 2 * max(seen.values()) > seen.total():
+                return 0
         covered = sum(weights[i] for i in hits[pattern]) * PLAINNESS.get(pattern.kind, 0.85)
         return covered - len(misses[pattern]) / max(len(silent), 1)
 
     # Sorted, so that a tie goes to the longer phrase and never to the order of a set.
     left = sorted(candidates, key=lambda pattern: (-len(pattern.value), pattern))
     chosen: dict[Pattern, float] = {}
+    shown = []
     while left and len(chosen) < MOST_PATTERNS:
         gains = {pattern: gain(pattern) for pattern in left}
         best = max(gains, key=gains.__getitem__)
@@ -74,12 +87,13 @@ def learn(evidence: Evidence) -> Rule:
             break
         best = _fuller_phrase(best, gains)
         covered, spoiled = set(hits[best]), set(misses[best])
+        shown.append(tuple(word for word, _ in words(best).most_common(2)))
         chosen[best] = sum(weights[i] for i in covered)
         for pattern in left:
             hits[pattern] -= covered
             misses[pattern] -= spoiled
         left = [pattern for pattern in left if hits[pattern]]
-    return Rule(tuple(chosen), tuple(chosen.values()))
+    return Rule(tuple(chosen), tuple(chosen.values()), tuple(shown))
 
 
 def _fuller_phrase(best: Pattern, gains: dict[Pattern, float]) -> Pattern:

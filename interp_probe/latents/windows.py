@@ -3,13 +3,17 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import regex
 
+from interp_probe.support.words import SPACED_LETTER
 from interp_probe.model.trace import Trace
 from interp_probe.results.latents import Excerpt
 
 TOKENS_BEFORE = 20
 TOKENS_AFTER = 4
 MARK_SHARE = 0.4  # of a window's peak: weaker tokens are not marked for an LLM
+LONGEST_WORD = 20
+WORD_BEFORE, WORD_AFTER = (regex.compile(f"{way}{SPACED_LETTER}+") for way in ("(?r)", ""))
 
 Span = tuple[int, int]
 
@@ -58,8 +62,13 @@ class Window:
         return Excerpt(quantile=quantile, text=self.text, marks=marks, peak=round(self.peak, 3))
 
 
-def window(trace: Trace, row: int, token: int | None = None, whole: bool = False) -> Window:
-    """The text around one token: by default, the one where the latent is strongest."""
+def window(
+    trace: Trace, row: int, token: int | None = None, whole: bool = False, tidy: bool = False
+) -> Window:
+    """The text around one token: by default, the one where the latent is strongest.
+
+    A `tidy` one is widened, so that neither edge cuts a word.
+    """
     offsets, values = trace.tokens(row)
     if not len(values):
         return Window("", (), (0, 0), row, True, True)
@@ -67,6 +76,8 @@ def window(trace: Trace, row: int, token: int | None = None, whole: bool = False
     first, last = max(token - TOKENS_BEFORE, 0), token + TOKENS_AFTER + 1
     shown = slice(None) if whole else slice(first, last)
     start, end = int(offsets[shown][0, 0]), int(offsets[shown][-1, 1])
+    if tidy:
+        start, end = _whole_words(trace.texts[row], start, end)
     # A character of several bytes can be several tokens, all with its offsets.
     marks: dict[Span, float] = {}
     for (a, b), value in zip(
@@ -78,6 +89,12 @@ def window(trace: Trace, row: int, token: int | None = None, whole: bool = False
     text = trace.texts[row][start:end]
     spans = tuple((*span, value) for span, value in marks.items())
     return Window(text, spans, (a, b), row, start == 0, end == len(trace.texts[row]))
+
+
+def _whole_words(text: str, start: int, end: int) -> Span:
+    before = WORD_BEFORE.match(text, max(start - LONGEST_WORD, 0), start + 1)
+    after = WORD_AFTER.match(text, max(end - 1, 0), end + LONGEST_WORD)
+    return before.start() if before else start, after.end() if after else end
 
 
 def decoy(trace: Trace, row: int, token: int, like: Window) -> Window:
