@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 
 from interp_probe.config import LLMSettings
 from interp_probe.data import benchmark
-from interp_probe.latents.interpreter import Signal
+from interp_probe.latents.interpreter import Case, Signal
 from interp_probe.latents.interpreters import Interpreters
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -28,7 +28,7 @@ cases = []
 for name, table in tables.items():
     task = benchmark.load(name)
     signals = [Signal(f"latent_{row.latent}", row.Neuronpedia) for row in table.itertuples()]
-    cases.append((signals, task.description, task.shift))
+    cases.append(Case(signals, task.description, task.shift))
 
 judged = Interpreters(LLMSettings(llm=options.llm), "auto").main.judge(cases)
 print("| Task | With o1 | With the person | o1 with the person |")

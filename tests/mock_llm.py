@@ -58,9 +58,10 @@ class Asked:
         return next(self.body[name] for name in names if name in self.body)
 
 
-def ranking(asked, relevance, spurious=lambda key: False):
+def ranking(asked, relevance, spurious=lambda key: False, survives=lambda key: True):
     verdicts = [
         {"id": key, "reason": "Scripted.", "relevance": relevance(key), "spurious": spurious(key)}
+        | ({"survives": survives(key)} if "survives" in asked.system else {})
         for key in asked.ids
     ]
     return {"verdicts": verdicts}

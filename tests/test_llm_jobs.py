@@ -12,7 +12,7 @@ from mock_llm import MockLLM, ranking
 from interp_probe.checks import opinions
 from interp_probe.config import AuditSettings, LLMSettings
 from interp_probe.latents.evidence import Quiz
-from interp_probe.latents.interpreter import Signal
+from interp_probe.latents.interpreter import Case, Signal
 from interp_probe.latents.interpreters import Interpreters
 from interp_probe.latents.revise import ReadActivations
 from interp_probe.latents.score import Description, Question
@@ -73,7 +73,7 @@ def audit(mock, classes, text):
 
 def test_no_schema_grows_with_the_input(llm):
     llm.interpreters = Interpreters(LLMSettings(llm=llm.name), "cpu")
-    judged = llm.interpreters.main.judge([(signals(count), TASK, None) for count in (1, 65)])
+    judged = llm.interpreters.main.judge([Case(signals(count), TASK) for count in (1, 65)])
     assert [judgement.relevance for judgement in judged[1]] == [i / 100 for i in range(65)]
     for classes in (2, 20):
         assert opinions.class_names(audit(llm, classes, lambda size: "A text."), {}).findings == []
@@ -90,7 +90,7 @@ def test_verdicts_are_joined_by_id_and_a_mended_ranking_is_paid_for_once(gpt):
     gpt.script["rank"] = rank
     for _ in range(2):
         interpreters = Interpreters(LLMSettings(llm=gpt.name), "cpu")
-        (judged,) = interpreters.main.judge([(signals(3), TASK, None)])
+        (judged,) = interpreters.main.judge([Case(signals(3), TASK)])
         assert [j.relevance for j in judged] == [0, 0.01, 0.02] and not interpreters.ledger.problems
     assert len(gpt.asked) == 2
 
@@ -98,7 +98,7 @@ def test_verdicts_are_joined_by_id_and_a_mended_ranking_is_paid_for_once(gpt):
 @pytest.mark.parametrize("k", [8, 64])
 def test_a_ranking_fits(small, text, k):
     small.script["rank"] = lambda asked: ranking(asked, lambda key: int(key[7:]))
-    (judged,) = small.interpreters.main.judge([(signals(k, text), TASK, None)])
+    (judged,) = small.interpreters.main.judge([Case(signals(k, text), TASK)])
     assert [j.relevance for j in judged] == pytest.approx([i / 100 for i in range(k)])
     for asked in small.asked:
         assert TASK in asked.prompt and asked.prompt.count("⟦mark⟧") == 3 * len(asked.ids)
@@ -112,7 +112,7 @@ def test_a_ranking_over_several_calls_is_on_one_scale(small):
         return ranking(asked, lambda key: worth[int(key[7:])] + leniency)
 
     small.script["rank"] = rank
-    (judged,) = small.interpreters.main.judge([(signals(64), TASK, None)])
+    (judged,) = small.interpreters.main.judge([Case(signals(64), TASK)])
     assert len(small.asked) > 2
     assert np.argsort([j.relevance for j in judged]).tolist() == np.argsort(worth).tolist()
 
@@ -180,7 +180,7 @@ def test_a_hosted_model_behind_a_proxy_gets_more_room_once_it_needs_it():
     mock.thinking = 6000
     with mock.serve() as url:
         interpreters = Interpreters(LLMSettings(llm=mock.name, base_url=url, concurrency=1), "cpu")
-        interpreters.main.judge([(signals(32), TASK, None)])
+        interpreters.main.judge([Case(signals(32), TASK)])
     assert [asked.max_tokens < 6000 for asked in mock.asked].count(True) == 1
     assert not interpreters.ledger.problems
 

@@ -12,6 +12,7 @@ from interp_probe.data import benchmark
 from interp_probe.data.dataset import Labels
 from interp_probe.data.folds import Fold, make_folds
 from interp_probe.data.splits import split
+from interp_probe.latents.interpreter import Case
 from interp_probe.policies import DescriptionPolicy
 from interp_probe.probes.ranking import column, columns, rank_latents
 from interp_probe.results.latents import BestLatent, SurveyResult
@@ -42,7 +43,7 @@ def run(settings: SurveySettings, folder: Path) -> SurveyResult:
             read += train.examples + test.examples
             advance(1)
     found = list(zip(tasks, aucs, explainer.explain(evidence), strict=True))
-    cases = [([own.signal(auc[0])], task.description, None) for task, auc, own in found]
+    cases = [Case([own.signal(auc[0])], task.description) for task, auc, own in found]
     table = [
         BestLatent(
             **vars(replace(own.card, train_auc=train_auc)),

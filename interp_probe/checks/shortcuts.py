@@ -10,7 +10,7 @@ from interp_probe.checks.halves import EDIT_ROWS, Halves, each_class
 from interp_probe.checks.proposals import propose
 from interp_probe.checks.registry import CheckResult, Earlier, check, severity
 from interp_probe.data.example import as_lines
-from interp_probe.latents.interpreter import Judgement, Signal
+from interp_probe.latents.interpreter import Case, Judgement, Signal
 from interp_probe.results.audit import Finding, Severity, Shortcut
 from interp_probe.results.latents import ToolCall
 from interp_probe.results.pruning import CueInfo
@@ -95,7 +95,7 @@ def confirmed(side: Halves, mined: Sequence[CueRates], tried: int = 1) -> list[C
 def judge(data: AuditData, signals: Sequence[tuple[Halves, Signal]]) -> list[Judgement]:
     interpreters = data.interpreters
     described = all(side.description for side, _ in signals)
-    cases = [([signal], side.description, None) for side, signal in signals]
+    cases = [Case([signal], side.description) for side, signal in signals]
     return [one for (one,) in (interpreters.main if described else interpreters.local).judge(cases)]
 
 

@@ -21,7 +21,7 @@ class FileRanker:
         self.entries = [(f"latent_{int(id_)}", bool(flag)) for id_, flag in ID.findall(text)]
 
     def judge(self, cases: Sequence[Case]) -> list[list[Judgement]]:
-        return [self._judge(signals) for signals, _, _ in cases]
+        return [self._judge(case.signals) for case in cases]
 
     def _judge(self, signals: Sequence[Signal]) -> list[Judgement]:
         wanted = [signal.key for signal in signals if signal.key.startswith("latent_")]

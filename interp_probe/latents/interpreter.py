@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.rules import Rule
@@ -25,6 +25,8 @@ class Signal:
     auc: float = 0.5  # on the training rows; under a half if it points to the negative class
     is_cue: bool = False
     contrast: str | None = None  # the class that `auc` is for, if there are many
+    rates: tuple[float, float] | None = None  # of firing: outside that class, and in it
+    shifted_rate: float | None = None
 
     @property
     def favours(self) -> str | None:
@@ -41,6 +43,7 @@ class Judgement:
     spurious: bool
     reason: str
     known: bool = True  # False where the evidence is too thin for a verdict
+    survives: bool | None = None  # whether it will mean the same after the shift, if anyone said
 
     @property
     def verdict(self) -> Verdict:
@@ -53,11 +56,15 @@ class Judgement:
             spurious=self.spurious,
             verdict=self.verdict,
             reason=self.reason,
+            survives=self.survives,
         )
 
 
-# Signals, what holds for the positive class, and how new data will differ.
-Case = tuple[Sequence[Signal], str | None, str | None]
+class Case(NamedTuple):
+    signals: Sequence[Signal]
+    task: str | None  # what holds for the positive class
+    shift: str | None = None  # how new data will differ
+    shifted: Sequence[str] = ()  # a sample of it, with no labels
 
 
 class Ranker(Protocol):

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from interp_probe.data.example import as_lines
 from interp_probe.latents.interpreter import Case, Judgement, Signal
 from interp_probe.latents.windows import spread
 from interp_probe.llm import prompts, tokens
@@ -14,7 +16,8 @@ from interp_probe.llm.messages import Answer, LLMError, Request, check_ids
 
 SIGNALS_A_CALL = 72
 ANCHORS = 4  # signals that every call of a split ranking judges
-VERDICT_TOKENS = 70
+VERDICT_TOKENS = 75
+SHIFTED_TEXTS, SHIFTED_TOKENS = 8, 60
 DESCRIPTION_TOKENS, EXAMPLE_TOKENS = 200, 100  # in a split ranking
 
 
@@ -29,11 +32,19 @@ class Ranking(Answer):
     verdicts: list[Verdict]
 
 
+class Forecast(Verdict):
+    survives: bool
+
+
+class Forecasts(Answer):
+    verdicts: list[Forecast]
+
+
 def judge(client: Client, cases: Sequence[Case]) -> list[list[Judgement]]:
     calls = [_requests(client, case) for case in cases]
     outcomes = iter(client.insist([request for own in calls for request in own], "Ranking"))
     judged = []
-    for (signals, _, _), own in zip(cases, calls, strict=True):
+    for (signals, *_), own in zip(cases, calls, strict=True):
         rankings = []
         for _, outcome in zip(own, outcomes, strict=False):
             if outcome.answer:
@@ -48,9 +59,8 @@ def judge(client: Client, cases: Sequence[Case]) -> list[list[Judgement]]:
     return judged
 
 
-def _requests(client: Client, case: Case) -> list[Request[Ranking]]:
-    signals, task, shift = case
-    make = partial(_request, task, shift)
+def _requests(client: Client, case: Case) -> list[Request[Any]]:
+    signals, make = case.signals, partial(_request, case)
     if len(signals) <= SIGNALS_A_CALL and client.fits(make(signals)):
         return [make(signals)] if signals else []
     signals = [_brief(signal) for signal in signals]
@@ -66,11 +76,13 @@ def _requests(client: Client, case: Case) -> list[Request[Ranking]]:
     return [make(hand) for hand in hands]
 
 
-def _request(task: str | None, shift: str | None, signals: Sequence[Signal]) -> Request[Ranking]:
+def _request(case: Case, signals: Sequence[Signal]) -> Request[Any]:
+    rows = spread(len(case.shifted), SHIFTED_TEXTS)
+    shifted = [tokens.clip(as_lines(case.shifted[i]), SHIFTED_TOKENS) for i in rows]
     return prompts.build(
         "rank",
-        Ranking,
-        {"task": task, "shift": shift, "signals": signals},
+        Forecasts if case.shift or shifted else Ranking,
+        {"task": case.task, "shift": case.shift, "shifted": shifted, "signals": signals},
         answer_tokens=VERDICT_TOKENS * len(signals),
         max_tokens=6000 + 2 * VERDICT_TOKENS * len(signals),
         check=partial(_check, [signal.key for signal in signals]),
@@ -101,7 +113,9 @@ def _merge(rankings: list[dict[str, Verdict]]) -> dict[str, Judgement]:
         verdicts = [ranking[key] for ranking in rankings if key in ranking]
         spurious = 2 * sum(verdict.spurious for verdict in verdicts) > len(verdicts)
         reason = next(verdict.reason for verdict in verdicts if verdict.spurious == spurious)
-        merged[key] = Judgement((value - low) / (high - low), spurious, reason)
+        forecasts = [own.survives for own in verdicts if isinstance(own, Forecast)]
+        survives = 2 * sum(forecasts) >= len(forecasts) if forecasts else None
+        merged[key] = Judgement((value - low) / (high - low), spurious, reason, True, survives)
     return merged
 
 

@@ -6,11 +6,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from interp_probe.latents.patterns import AFFIXES
 from interp_probe.latents import rules
 from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.interpreter import Case, Judgement, Signal
 from interp_probe.latents.likeness import embedder, likeness
+from interp_probe.latents.patterns import AFFIXES
 from interp_probe.latents.score import Description, Question
 from interp_probe.model.extractor import Extractor
 
@@ -38,7 +38,7 @@ class LocalInterpreter:
         return answers
 
     def judge(self, cases: Sequence[Case]) -> list[list[Judgement]]:
-        return [self._judge(signals, task) for signals, task, _ in cases]
+        return [self._judge(case.signals, case.task) for case in cases]
 
     def _judge(self, signals: Sequence[Signal], task: str | None) -> list[Judgement]:
         phrases = list(dict.fromkeys(phrase for signal in signals for phrase in _phrases(signal)))

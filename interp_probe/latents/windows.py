@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import regex
 
-from interp_probe.support.words import SPACED_LETTER
 from interp_probe.model.trace import Trace
 from interp_probe.results.latents import Excerpt
+from interp_probe.support.words import SPACED_LETTER
 
 TOKENS_BEFORE = 20
 TOKENS_AFTER = 4

@@ -19,6 +19,7 @@ class Judged:
     spurious: bool
     verdict: Verdict | None = None  # None before 0.3.0
     reason: str
+    survives: bool | None = None  # an LLM's forecast for the shifted rows
 
 
 @model

@@ -37,20 +37,23 @@ class CueRates:
         return 0.5 + (self.rates[1] - self.rates[0]) / 2
 
     def signal(self, number: int, contrast: str | None = None) -> Signal:
-        rates = f"in {self.rates[1]:.0%} of positive rows and {self.rates[0]:.0%} of the others"
         return Signal(
             f"cue_{number}",
-            f"{self.cue}, {rates}",
+            str(self.cue),
             self.cue.rule,
             auc=self.auc,
             is_cue=True,
             contrast=contrast,
+            rates=self.rates,
         )
 
 
+def rates(present: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    return float(present[y == 0].mean()), float(present[y == 1].mean())
+
+
 def measure(cue: Cue, texts: Sequence[str], y: np.ndarray) -> CueRates:
-    found = cue.present(texts)
-    return CueRates(cue, (float(found[y == 0].mean()), float(found[y == 1].mean())))
+    return CueRates(cue, rates(cue.present(texts), y))
 
 
 def mine(
@@ -96,9 +99,9 @@ def mine_classes(data: Dataset, least_gap: float, most: int = 8) -> list[CueRate
 
 
 def measure_classes(cue: Cue, data: Dataset) -> CueRates:
-    rates = [measure(cue, data.examples, contrast.y) for contrast in data.contrasts]
-    place = max(range(len(rates)), key=lambda place: rates[place].gap)
-    return replace(rates[place], contrast=place)
+    found = [measure(cue, data.examples, contrast.y) for contrast in data.contrasts]
+    place = max(range(len(found)), key=lambda place: found[place].gap)
+    return replace(found[place], contrast=place)
 
 
 def locate(text: str, texts: Sequence[str]) -> Cue:

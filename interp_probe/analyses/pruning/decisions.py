@@ -50,9 +50,15 @@ def may_be_added(judgement: Judgement, formatting_share: float) -> bool:
 
 
 def doubt(
-    stability: float | None, firing: float, shifted_firing: float | None, policy: PrunePolicy
+    stability: float | None,
+    firing: float,
+    shifted_firing: float | None,
+    policy: PrunePolicy,
+    survives: bool | None = None,
 ) -> str | None:
     """`firing` is the share of rows that the latent fires in, in the class where it is highest."""
+    if survives is False:
+        return "not expected to survive the shift"
     if stability is not None and stability < policy.unstable:
         return "unstable in other words"
     return "fires far more under shift" if (shifted_firing or 0) > firing + policy.surge else None

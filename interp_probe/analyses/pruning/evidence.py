@@ -15,12 +15,12 @@ from interp_probe.data.splits import pruning_split
 from interp_probe.errors import InputError
 from interp_probe.latents.explainer import Explainer, Explanation
 from interp_probe.latents.file_ranker import FileRanker
-from interp_probe.latents.interpreter import Judgement, Ranker
+from interp_probe.latents.interpreter import Case, Judgement, Ranker
 from interp_probe.latents.interpreters import Interpreters
 from interp_probe.latents.llm_interpreter import LLMInterpreter
 from interp_probe.latents.translate import read_translations
 from interp_probe.policies import PrunePolicy
-from interp_probe.probes.ranking import best_contrast, column, rank_latents
+from interp_probe.probes.ranking import best_contrast, column, columns, rank_latents
 from interp_probe.shortcuts import edits, mining
 from interp_probe.shortcuts.cues import CASES, Cue, without
 from interp_probe.shortcuts.mining import CueRates
@@ -111,19 +111,32 @@ def review(
         else []
     )
     explanations = dict(zip(latents, explainer.explain(evidence) if latents else [], strict=True))
-    signals = []
+    signals, shifted = [], context.shifted_texts
+    firing = shifted_firing(context, latents)
     for latent, explanation in explanations.items():
-        contrast, auc = best_contrast(column(X, latent), train)
-        signals.append(explanation.signal(auc, context.class_name(contrast)))
+        contrast, auc = best_contrast(values := column(X, latent), train)
+        signal = explanation.signal(auc, context.class_name(contrast))
+        rates = mining.rates(values != 0, train.contrasts[contrast].y)
+        signals.append(replace(signal, rates=rates, shifted_rate=firing.get(latent)))
     if ranker is not explainer.interpreters.local:
-        signals += [
-            own.signal(n, context.class_name(own.contrast)) for n, own in enumerate(cues, 1)
-        ]
+        for number, own in enumerate(cues, 1):
+            there = float(own.cue.present(shifted).mean()) if shifted else None
+            signals.append(
+                replace(own.signal(number, context.class_name(own.contrast)), shifted_rate=there)
+            )
     about = context.description
     if about and context.class_name(0):
         about += f" The classes are {', '.join(train.target.classes)}."
-    (judgements,) = ranker.judge([(signals, about, context.shift)])
+    (judgements,) = ranker.judge([Case(signals, about, context.shift, shifted)])
     return explanations, dict(zip(latents, judgements, strict=False)), judgements[len(latents) :]
+
+
+def shifted_firing(context: Context, latents: Sequence[int]) -> dict[int, float]:
+    """The share of the shifted rows that each latent fires in."""
+    if not (context.shifted_texts and latents):
+        return {}
+    fires = columns(context.latents(context.shifted_texts), latents) != 0
+    return dict(zip(latents, fires.mean(axis=0).tolist(), strict=True))
 
 
 def without_cues(context: Context, cues: Sequence[Cue]) -> tuple[list[int], dict[str, np.ndarray]]:

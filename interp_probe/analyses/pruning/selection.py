@@ -11,7 +11,7 @@ from interp_probe.latents import stability
 from interp_probe.latents.explainer import Explanation
 from interp_probe.latents.file_ranker import FileRanker
 from interp_probe.latents.interpreter import Judgement
-from interp_probe.probes.ranking import column, columns
+from interp_probe.probes.ranking import column
 from interp_probe.shortcuts.cues import Cue
 
 REFILL_ROUNDS = 3
@@ -86,12 +86,15 @@ def select(context: Context) -> Selection:
             "there is no probe. Raise --k, give --keep, or rule out less."
         )
 
-    pairs, steadiness, firing = _under_shift(context, list(explanations))
+    pairs, steadiness = _stability(context, list(explanations))
+    firing = evidence.shifted_firing(context, list(explanations))
     doubts = {}
     for latent in kept:
         fires = column(refits.X, latent) != 0
         most = max(fires[train.y == code].mean() for code in range(len(train.target.classes)))
-        doubts[latent] = decisions.doubt(steadiness.get(latent), most, firing.get(latent), policy)
+        doubts[latent] = decisions.doubt(
+            steadiness.get(latent), most, firing.get(latent), policy, judgements[latent].survives
+        )
     leaving = decisions.spare(
         kept, doubts, settings.keep, lambda some: refits.validate(some).validation, policy
     )
@@ -110,11 +113,10 @@ def select(context: Context) -> Selection:
     )
 
 
-def _under_shift(
+def _stability(
     context: Context, latents: list[int]
-) -> tuple[stability.Pairs | None, dict[int, float | None], dict[int, float]]:
-    """Each latent's stability across rewordings, and the share of shifted rows that it fires in."""
-    explainer, firing = context.explainer, []
+) -> tuple[stability.Pairs | None, dict[int, float | None]]:
+    explainer = context.explainer
     pairs = stability.make_pairs(
         context.train.examples,
         context.settings.language,
@@ -122,8 +124,4 @@ def _under_shift(
         explainer.interpreters.main_client,
     )
     scores = stability.stability(explainer.extractor, pairs, latents) if pairs else []
-    if context.shifted_texts:
-        firing = (
-            (columns(context.latents(context.shifted_texts), latents) != 0).mean(axis=0).tolist()
-        )
-    return pairs, dict(zip(latents, scores, strict=False)), dict(zip(latents, firing, strict=False))
+    return pairs, dict(zip(latents, scores, strict=False))
