@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,9 @@ from interp_probe.checks.registry import (
 )
 from interp_probe.data.dataset import Labels
 from interp_probe.data.example import as_lines
-from interp_probe.llm import prompts, tokens
+from interp_probe.llm import prompts
 from interp_probe.llm.messages import Answer, CallFailed, Request, check_ids
+from interp_probe.llm.votes import vote
 from interp_probe.probes import search
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
 from interp_probe.results.audit import Agreement, Finding, Judges, SuspectRow
@@ -32,7 +32,7 @@ CLASS_EXAMPLES = 16
 MOST_CLASSES = 20
 FEW_CLASSES, FEW_EXAMPLES = 4, 8  # of a call, where the window is small
 MOST_CHARACTERS = 600
-SUSPECTS, RANDOM_ROWS, TEXTS_A_CALL = 100, 200, 20
+SUSPECTS, RANDOM_ROWS = 100, 200
 TRAIN_ROWS = 1024
 
 
@@ -44,10 +44,6 @@ class ClassReading(Answer):
 
 class ClassReadings(Answer):
     classes: list[ClassReading]
-
-
-class Votes(Answer):
-    labels: list[str]
 
 
 @dataclass(frozen=True)
@@ -146,33 +142,18 @@ def judges(data: AuditData, earlier: Earlier) -> CheckResult:
 
 
 def _vote(data: AuditData, texts: list[int]) -> dict[int, str]:
-    """The label that most of the judges give each text. They see no label and no score."""
-    batches = [texts[i : i + TEXTS_A_CALL] for i in range(0, len(texts), TEXTS_A_CALL)]
-    ballot = partial(_ballot, data)
+    """The label that most of the judges give each text."""
     ballots: dict[int, Counter[str]] = {text: Counter() for text in texts}
     for name in data.settings.judges:
-        client = data.interpreters.client(name)
-        groups = [group for batch in batches for group in client.split(batch, ballot)]
-        outcomes = client.ask([ballot(group) for group in groups], "Voting")
-        for group, outcome in zip(groups, outcomes, strict=True):
-            for text, label in zip(
-                group, outcome.answer.labels if outcome.answer else [], strict=False
-            ):
-                ballots[text][label] += 1
+        said = vote(
+            data.interpreters.client(name), _shown(data, texts), data.classes, **_task(data)
+        )
+        for text, label in zip(texts, said, strict=True):
+            ballots[text].update([label] if label else [])
     majority = len(data.settings.judges) / 2
     return {
         text: label for text, votes in ballots.items() for label, n in votes.items() if n > majority
     }
-
-
-def _ballot(data: AuditData, texts: list[int]) -> Request[Votes]:
-    return prompts.build(
-        "vote",
-        Votes,
-        {"classes": data.classes, "texts": _shown(data, texts), **_task(data)},
-        answer_tokens=50 + len(texts) * (4 + max(map(tokens.count, data.classes))),
-        check=partial(_check_votes, len(texts), data.classes),
-    )
 
 
 def _compare_probes(data: AuditData, sample: list[int], voted: dict[int, str]) -> list[Agreement]:
@@ -218,8 +199,3 @@ def _shown(data: AuditData, texts: Any) -> list[str]:
         text if len(text) <= MOST_CHARACTERS else f"{text[:half]} … {text[-half:]}"
         for text in whole
     ]
-
-
-def _check_votes(count: int, classes: list[str], answer: Votes) -> str | None:
-    fine = len(answer.labels) == count and set(answer.labels) <= set(classes)
-    return None if fine else "did not give one of the labels for each text"

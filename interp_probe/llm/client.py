@@ -115,6 +115,22 @@ class Client:
                     advance(1)
         return [outcomes[request.id] for request in requests]
 
+    def ask_in_batches(
+        self,
+        items: Sequence[T],
+        size: int,
+        make: Callable[[list[T]], Request[A]],
+        read: Callable[[A], Sequence[str]],
+        step: str,
+    ) -> list[str | None]:
+        """An answer for each item, or None where its call failed."""
+        batches = (items[start : start + size] for start in range(0, len(items), size))
+        groups = [group for batch in batches for group in self.split(batch, make)]
+        answers: list[str | None] = []
+        for group, outcome in zip(groups, self.ask(list(map(make, groups)), step), strict=True):
+            answers += read(outcome.answer) if outcome.answer else [None] * len(group)
+        return answers
+
     def insist(self, requests: Sequence[Request[A]], step: str) -> list[Outcome[A]]:
         """As `ask`, but what fails is asked once more, with the fault named."""
         outcomes = self.ask(requests, step)
