@@ -192,3 +192,19 @@ def test_every_form_of_file_gives_the_same_chats():
 def test_numbers_are_read_as_spreadsheets_write_them(written):
     task = load_task(DataSettings(data={"text": ["a", "b"], "label": written}, target="number"))
     assert task.data.y.tolist() == [-1.5, 2000]
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_weighted_metrics_are_those_of_scikit_learn(classes):
+    rng = np.random.default_rng(classes)
+    y = rng.integers(classes, size=90) if classes else rng.normal(size=90)
+    weights, noise = rng.exponential(size=90), rng.normal(size=90).round(1)
+    labels = Labels.of(y, None if classes else Number(), weights=weights)
+    if classes == 3:
+        scores = np.eye(3)[y] + rng.normal(size=(90, 3))
+        chances = labels.target.probabilities(scores)
+        expected = metrics.roc_auc_score(y, chances, multi_class="ovr", sample_weight=weights)
+    else:
+        scores, oracle = y + noise, metrics.roc_auc_score if classes else metrics.r2_score
+        expected = oracle(y, scores, sample_weight=weights)
+    assert labels.estimate(labels.contributions(scores)).value == pytest.approx(expected)

@@ -68,8 +68,17 @@ class Labels:
         """The same rows, with the two sides of a contrast for classes."""
         return replace(self, y=contrast.y, target=Binary((contrast.rest, contrast.name)))
 
+    def contributions(self, scores: np.ndarray) -> np.ndarray:
+        return self.target.contributions(self.y, scores, self.weights)
+
+    def out_of_fold(
+        self, folds: Sequence[tuple[np.ndarray, np.ndarray]], scores: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """Contributions, from the scores of each fold's held-out rows."""
+        return self.target.out_of_fold(self.y, [held for _, held in folds], scores, self.weights)
+
     def estimate(self, contributions: np.ndarray) -> Estimate:
-        return self.target.estimate(self.y, contributions, self.groups)
+        return self.target.estimate(self.y, contributions, self.groups, self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +103,15 @@ class Dataset(Labels):
         index = np.asarray(positions, dtype=np.int64)
         examples = [self.examples[i] for i in index.tolist()]
         return replace(super().take(index), examples=examples, rows=self.rows[index])
+
+    def joined(self, *others: "Dataset") -> Self:
+        """With more rows from the same source."""
+        parts: list[Dataset] = [self, *others]
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("y", "groups", "weights", "rows")
+        }
+        return replace(self, examples=[e for part in parts for e in part.examples], **arrays)
 
     def column(self, name: str | None) -> np.ndarray | None:
         return self.columns[name][self.rows] if name in self.columns else None

@@ -70,29 +70,33 @@ class Multiclass:
         squares = np.square(self.probabilities(scores) - np.eye(len(self.classes))[y]).sum(axis=1)
         return float(np.average(squares / 2, weights=weights / np.bincount(y, weights)[y]))
 
-    def contributions(self, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def contributions(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each row's part in the metric: its DeLong placement, for each class against the rest."""
         odds = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
         sides = zip(self.members(y).T, odds.T, strict=True)
         unknown = np.full(len(y), np.nan)
         return np.column_stack(
-            [stats.placements(own, s) if 0 < own.sum() < len(y) else unknown for own, s in sides]
+            [stats.placements(own, s, weights) if np.ptp(own * 1) else unknown for own, s in sides]
         )
 
     def out_of_fold(
-        self, y: np.ndarray, held: Sequence[np.ndarray], scores: Sequence[np.ndarray]
+        self,
+        y: np.ndarray,
+        held: Sequence[np.ndarray],
+        scores: Sequence[np.ndarray],
+        weights: np.ndarray,
     ) -> np.ndarray:
         """Contributions, each within its own fold, since the folds' scores differ in scale."""
         table = np.full((len(y), *scores[0].shape[1:]), np.nan)
         for rows, own in zip(held, scores, strict=True):
-            table[rows] = self.contributions(y[rows], own)
+            table[rows] = self.contributions(y[rows], own, weights[rows])
         return table
 
     def estimate(
-        self, y: np.ndarray, contributions: np.ndarray, groups: np.ndarray | None = None
+        self, y: np.ndarray, contributions: np.ndarray, groups: np.ndarray, weights: np.ndarray
     ) -> stats.Estimate:
         """The mean AUC of the classes; or, from a difference of contributions, its difference."""
-        return stats.delong(y, self.members(y), contributions.reshape(len(y), -1), groups)
+        return stats.delong(y, self.members(y), contributions.reshape(len(y), -1), groups, weights)
 
 
 @dataclass(frozen=True)
@@ -120,8 +124,8 @@ class Binary(Multiclass):
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         return (scores > 0) * 1
 
-    def contributions(self, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return stats.placements(y, scores)
+    def contributions(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return stats.placements(y, scores, weights)
 
 
 @dataclass(frozen=True)
@@ -156,21 +160,28 @@ class Number:
     def loss(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float:
         return float(np.average(np.square(scores - y), weights=weights))
 
-    def contributions(self, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def contributions(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each row's part in R², which is their mean."""
-        return np.asarray((np.square(y - y.mean()) - np.square(y - scores)) / y.var())
+        spread = weights * np.square(y - np.average(y, weights=weights))
+        return np.asarray((spread - weights * np.square(y - scores)) / spread.mean())
 
     def out_of_fold(
-        self, y: np.ndarray, held: Sequence[np.ndarray], scores: Sequence[np.ndarray]
+        self,
+        y: np.ndarray,
+        held: Sequence[np.ndarray],
+        scores: Sequence[np.ndarray],
+        weights: np.ndarray,
     ) -> np.ndarray:
-        return self.contributions(y, np.concatenate(scores)[np.argsort(np.concatenate(held))])
+        in_order = np.concatenate(scores)[np.argsort(np.concatenate(held))]
+        return self.contributions(y, in_order, weights)
 
     def estimate(
-        self, y: np.ndarray, contributions: np.ndarray, groups: np.ndarray | None = None
+        self, y: np.ndarray, contributions: np.ndarray, groups: np.ndarray, weights: np.ndarray
     ) -> stats.Estimate:
         """R², or a difference in it. Its error is by the delta method."""
         value = float(contributions.mean())
-        influence = contributions - value * np.square(y - y.mean()) / y.var()
+        spread = weights * np.square(y - np.average(y, weights=weights))
+        influence = contributions - value * spread / spread.mean()
         return replace(stats.mean(influence), value=value).clustered(influence, groups)
 
 

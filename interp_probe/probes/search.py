@@ -39,7 +39,7 @@ class Tested:
 
     @cached_property
     def contributions(self) -> np.ndarray:
-        return self.labels.target.contributions(self.labels.y, self.scores)
+        return self.labels.contributions(self.scores)
 
     @cached_property
     def estimate(self) -> stats.Estimate:
@@ -176,4 +176,4 @@ def _strict_search(
 
     scores = [table[i] for table, i in zip(tables, by_others, strict=True)]
     scores += [table[0] for table in each(partial(trials, [candidates[best]]), folds[screened:])]
-    return candidates[best], target.out_of_fold(labels.y, [held for _, held in folds], scores)
+    return candidates[best], labels.out_of_fold(folds, scores)

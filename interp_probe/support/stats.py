@@ -61,19 +61,19 @@ def auc(y: np.ndarray, scores: np.ndarray) -> float:
     return float(_share_below(scores[y == 1], scores[y == 0]).mean())
 
 
-def placements(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def placements(y: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """For each row, the share of the other class that it is correctly ordered against.
 
     The mean over either class is the AUC, and the spread gives its error (DeLong's method).
     """
-    shares = np.empty(len(y))
-    shares[y == 1] = _share_below(scores[y == 1], scores[y == 0])
-    shares[y == 0] = 1 - _share_below(scores[y == 0], scores[y == 1])
+    shares, weights = np.empty(len(y)), np.ones(len(y)) if weights is None else weights
+    shares[y == 1] = _share_below(scores[y == 1], scores[y == 0], weights[y == 0])
+    shares[y == 0] = 1 - _share_below(scores[y == 0], scores[y == 1], weights[y == 1])
     return shares
 
 
 def delong(
-    y: np.ndarray, members: np.ndarray, table: np.ndarray, groups: np.ndarray | None = None
+    y: np.ndarray, members: np.ndarray, table: np.ndarray, groups: np.ndarray, weights: np.ndarray
 ) -> Estimate:
     """The mean AUC that placements amount to, or the difference in it for a difference of them.
 
@@ -82,15 +82,17 @@ def delong(
     known = ~np.isnan(table)
     usable = (known & members).any(axis=0) & (known & ~members).any(axis=0)
     known, members, table = known[:, usable], members[:, usable], np.nan_to_num(table[:, usable])
-    inside, outside = (side / side.sum(axis=0) for side in (known & members, known & ~members))
+    sides = ((known & side) * weights[:, None] for side in (members, ~members))
+    inside, outside = (side / side.sum(axis=0) for side in sides)
     aucs = (inside * table).sum(axis=0)
     spread = inside * (table - aucs) + outside * (table - (outside * table).sum(axis=0))
-    influence, weights = spread.mean(axis=1), (inside + outside).mean(axis=1)
-    classes = [own for c in np.unique(y) if (own := (y == c) & (weights > 0)).any()]
+    influence, shares = spread.mean(axis=1), (inside + outside).mean(axis=1)
+    classes = [own for c in np.unique(y) if (own := (y == c) & (shares > 0)).any()]
     sizes = np.array([own.sum() for own in classes])
     freedoms = np.maximum(sizes - 1, 1)
-    squares = [(influence[c] ** 2).sum() + UNSEEN_SQUARE * weights[c].mean() ** 2 for c in classes]
-    estimate = _welch(float(aucs.mean()), np.array(squares) * sizes / freedoms, freedoms)
+    unseen = [UNSEEN_SQUARE * np.average(shares[c], weights=shares[c]) ** 2 for c in classes]
+    squares = np.add([(influence[c] ** 2).sum() for c in classes], unseen)
+    estimate = _welch(float(aucs.mean()), squares * sizes / freedoms, freedoms)
     return estimate.clustered(influence, groups)
 
 
@@ -116,7 +118,22 @@ def wilson(share: float, n: float) -> tuple[float, float]:
     return max((centre - half) / scale, 0.0), min((centre + half) / scale, 1.0)
 
 
-def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    ordered = np.sort(others)
-    below = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
-    return below / (2 * len(others))
+def _share_below(
+    values: np.ndarray, others: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    order = np.argsort(others)
+    mass = np.arange(len(order) + 1) if weights is None else np.append(0, weights[order].cumsum())
+    left, right = (mass[others[order].searchsorted(values, side)] for side in ("left", "right"))
+    return np.asarray((left + right) / (2 * mass[-1]))
+
+
+def regress(values: np.ndarray, *columns: np.ndarray) -> list[Estimate]:
+    """Each column's coefficient by least squares. Columns that cannot be told apart say nothing."""
+    X = np.column_stack([*columns, np.ones(len(values))])
+    freedom = len(values) - X.shape[1]
+    if freedom < 1 or np.linalg.matrix_rank(X) < X.shape[1]:
+        return [Estimate(0, math.inf, bounds=UNBOUNDED) for _ in columns]
+    inverse = np.linalg.inv(X.T @ X)
+    weights = inverse @ (values @ X)
+    errors = np.sqrt(inverse.diagonal() * np.square(values - X @ weights).sum() / freedom)
+    return [Estimate(w, e, freedom, UNBOUNDED) for w, e in np.c_[weights, errors][:-1].tolist()]
