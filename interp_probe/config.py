@@ -230,16 +230,25 @@ class SurveySettings(RunSettings, ReadingSettings, FeatureSettings):
 
 
 class PruneSettings(RunSettings, ReadingSettings, FeatureSettings, DataSettings):
-    pool: Annotated[Pool, option(f"{POOL_HELP} [default: last for --task, max for --data]")] = (
-        "last"
-    )
+    pool: Annotated[Pool, option(f"{POOL_HELP} [default: max; last for a plain --task]")] = "last"
     k: Annotated[
-        int, option("Latents to start from [default: 8 for --task, 64 for --data].", ge=1, le=512)
+        int, option("Latents to start from [default: 64; 8 for a plain --task].", ge=1, le=512)
     ] = 8
     ranker: Annotated[
         Text | None, option("Who ranks: an LLM, `local`, or a file of ids [default: --llm].")
     ] = None
     ignore: Annotated[Sequence[Text], Several, option("A cue that the probe must not use.")] = ()
+    ignore_concept: Annotated[
+        Sequence[Text], Several, option("A topic, source or style that it must not use.")
+    ] = ()
+    ignore_column: Annotated[
+        Sequence[Text], Several, option("A column whose value it must not use.", "NAME")
+    ] = ()
+    augment: Annotated[
+        Sequence[Text],
+        Commas,
+        option("Also train on rewrites: a language, `paraphrase` or `counterfactual`.", "A,B"),
+    ] = ()
     keep: Annotated[Sequence[NonNegativeInt], Commas, option("Latents to keep.", "N,…")] = ()
     drop: Annotated[Sequence[NonNegativeInt], Commas, option("Latents to drop.", "N,…")] = ()
     translations: Annotated[Any, option("Your own translations.", "FILE")] = None
@@ -250,8 +259,9 @@ class PruneSettings(RunSettings, ReadingSettings, FeatureSettings, DataSettings)
     @model_validator(mode="before")
     @classmethod
     def _suit_the_data(cls, given: dict[str, Any]) -> dict[str, Any]:
-        # The benchmark is built to be read at the last token; most other text is not.
-        return {"pool": "max", "k": 64} | given if given.get("data") is not None else given
+        # The benchmark is built to be read at the last token. Other text is not, nor are rewrites.
+        other = given.get("data") is not None or given.get("augment")
+        return {"pool": "max", "k": 64} | given if other else given
 
 
 class DiagnoseSettings(PruneSettings):

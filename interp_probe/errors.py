@@ -58,3 +58,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     said = re.search("out of memory|allocate memory|bad_alloc", str(error))
     named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
     return named or (isinstance(error, RuntimeError) and bool(said))
+
+
+def listed(words: Iterable[str]) -> str:
+    return ", ".join(f'"{word}"' for word in words)

@@ -42,22 +42,45 @@ class CuePolicy(DescriptionPolicy):
     log_odds_gap: float = 2.0
     far_auc: float = 0.7  # of the texts without the cue and the words round it
     gives_away: float = 0.9  # the gap between a cue's rates from which it settles the label
+    # For a signal that is judged by the NLI model's reading of the rows:
+    reads_task: float = 0.8  # the AUC that the description must reach on its own
+    polar: float = 1.0  # the log-odds from which the signal's words speak for a class
+    polar_cue: float = 1.5  # the same for a cue, which has one word to go by
+    follows: float = 3.0  # standard errors by which the reading follows it within a class
+    most_share: float = 0.5  # of the reading's gap between classes that an accident might explain
 
 
 @dataclass(frozen=True)
-class PrunePolicy(CuePolicy):
+class ConceptPolicy(CuePolicy):
+    """Finds the topics and sources that go with the label, and tells them from the task."""
+
+    seed_gap: float = 0.05  # between a word's rates, for a topic to be grown from it
+    between: float = 0.07  # the share of rows that may lie between two sources
+    concept_auc: float = 0.73
+    concept_gap: float = 0.33  # between its rates in a class and outside it
+    same_concept: float = 0.7  # the correlation from which two concepts are one
+    false_alarm: float = 0.01  # the chance of any false shortcut, across all those tried
+
+
+@dataclass(frozen=True)
+class PrunePolicy(ConceptPolicy):
     shortcut_gap: float = 0.4  # between a cue's rates in a class and outside it
     moved: float = 0.15  # standard deviations by which a spurious cue may shift a latent
     driven: float = 1.0  # and those from which the latent stands for the cue
     unstable: float = 0.2  # the concordance across translations under which a latent is doubted
     surge: float = 0.25  # or if it fires in this share more of the shifted rows than of any class
     free_to_drop: float = 0.004  # the validation AUC that doubts alone may cost
+    smaller: float = 0.005  # and what a smaller probe may, with one standard error added
+    retained: float = 0.6  # of a latent's difference of means that must outlast balancing
+    least_overlap: float = 10  # rows of each class that go against a concept, for balancing
 
 
 @dataclass(frozen=True)
 class DiagnosePolicy(PrunePolicy):
     small_fall: float = 0.03  # of AUC: less is not worth a cause
     weak_auc: float = 0.65
+    change_gap: float = 0.2  # between a cue's rates in the training rows and the shifted ones
+    gathers: float = 2.7  # standard errors by which changed rows fare worse; several are tried
     reversed_auc: float = 0.35
     broken_share: float = 0.5  # of a cue's worth that is left under shift
     broken_rate: float = 0.1  # of the shifted rows in some class, or the cue is merely gone
@@ -65,7 +88,7 @@ class DiagnosePolicy(PrunePolicy):
 
 
 @dataclass(frozen=True)
-class AuditPolicy(CuePolicy):
+class AuditPolicy(ConceptPolicy):
     """A `high` or `medium` figure is where a finding becomes that severe."""
 
     duplicates_high: float = 0.3  # shares of the rows
@@ -105,7 +128,6 @@ class AuditPolicy(CuePolicy):
     side_medium: float = 0.55
     same_cue: float = 0.55  # the correlation from which two signals are one
     leans: float = 0.02  # the change in a probe's probability that an edit must make
-    false_alarm: float = 0.01  # the chance of any false shortcut, across all those tried
     chance: float = 0.001  # of taking noise for labels that the text predicts
     flag: float = 0.5  # the label error score from which a row is flagged
     weak_auc: float = 0.7  # under which the label scores are called rough

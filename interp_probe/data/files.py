@@ -194,8 +194,9 @@ def _dataset(
         for name, option in (
             (settings.group_column, "--group-column"),
             (settings.slice_column, "--slice-column"),
+            *((name, "--ignore-column") for name in getattr(settings, "ignore_column", ())),
         )
-        if name and (matches(table.columns, [name]) or (option == "--group-column" and not flag))
+        if name and (matches(table.columns, [name]) or (option != "--slice-column" and not flag))
     }
     if settings.group_column in others:  # a row with no value is a group of its own
         first: dict[object, int] = {}
@@ -275,6 +276,7 @@ def _need_options_met(task: Task, settings: DataSettings) -> None:
     for name, flag in (
         (settings.group_column, "--group-column"),
         (settings.slice_column, "--slice-column"),
+        *((name, "--ignore-column") for name in getattr(settings, "ignore_column", ())),
     ):
         if name and not any(name in part.columns for part in parts):
             columns.find(task.source or Table(task.name, ["text", "label"], []), name, (), flag)

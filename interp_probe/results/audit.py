@@ -7,7 +7,7 @@ from pydantic import Field
 
 from interp_probe.results.base import Mark, Result, Score, TaskInfo, model
 from interp_probe.results.latents import Effect, ToolCall
-from interp_probe.results.pruning import CueInfo
+from interp_probe.results.pruning import ConceptInfo, CueInfo
 
 Severity = Literal["high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
@@ -46,6 +46,15 @@ class Shortcut:
 
 
 @model
+class ConceptShortcut:
+    concept: ConceptInfo
+    label: Annotated[str, Field(alias="class")]
+    auc: float
+    nature: str
+    reason: str
+
+
+@model
 class LabelErrors:
     flagged: int
     estimated_rate: float
@@ -56,7 +65,7 @@ class LabelErrors:
     histogram: list[int] = field(default_factory=list)
 
 
-Details = Shortcut | LabelErrors | dict[str, int | float | str | list[str]]
+Details = Shortcut | ConceptShortcut | LabelErrors | dict[str, int | float | str | list[str]]
 
 
 @model

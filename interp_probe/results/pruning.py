@@ -1,9 +1,12 @@
 """The results of `prune` and `diagnose`."""
 
 from dataclasses import field
+from typing import Literal
 
 from interp_probe.results.base import Difference, Result, Sizes, TaskInfo, model
 from interp_probe.results.latents import Card, EditTest, Effect, Verdict
+
+ConceptKind = Literal["topic", "source", "column"]
 
 
 @model
@@ -30,6 +33,24 @@ class JudgedCue(CueInfo, Judged):
 
 
 @model
+class ConceptInfo:
+    kind: ConceptKind
+    name: str
+    words: list[str]  # for a column, the value that the rates are of
+    examples: list[str]
+    rates: tuple[float, float]  # outside the class, and in it
+
+
+@model
+class JudgedConcept(ConceptInfo, Judged):
+    """`repair` says what was done about a spurious one, if the data allowed anything."""
+
+    contrast: str | None = None
+    repair: Literal["balanced", "edited"] | None = None
+    latents: list[int] = field(default_factory=list)  # the top latents that follow it
+
+
+@model
 class JudgedLatent(Card, Judged):
     """`id_auc` is that of the latent alone on the test rows, and `ood_auc` on the shifted rows."""
 
@@ -44,6 +65,8 @@ class RankedLatent(JudgedLatent):
     added: bool = False
     dropped: str | None
     shifted_firing: float | None
+    weight: float | None = None  # in the recommended probe
+    against: bool = False  # that weight opposes what the latent says on its own
 
 
 @model
@@ -68,6 +91,9 @@ class Control:
     ood_auc: float | None
     id_lead: Difference
     ood_lead: Difference | None = None
+    # The lowest accuracy in any class of any slice.
+    id_worst_group: float | None = None
+    ood_worst_group: float | None = None
 
 
 @model
@@ -75,6 +101,16 @@ class Rewrites:
     pairs: int
     language: str
     source: str
+
+
+@model
+class Augmented:
+    """Training rows that a model rewrote: so many were `asked` for, and `rows` passed."""
+
+    kind: str
+    written_by: str
+    asked: int
+    rows: int
 
 
 @model
@@ -87,12 +123,15 @@ class PruneResult(Result):
     latents: list[RankedLatent]
     cues: list[JudgedCue]
     kept_cues: list[JudgedCue] = field(default_factory=list)
+    concepts: list[JudgedConcept] = field(default_factory=list)
+    effective_rows: int | None = None  # what the training rows are worth, once they are weighted
     cue_free_auc: float | None = None
     curve: list[CurvePoint]
     kept: list[int]
     added: list[Added]
     controls: list[Control]
     stability: Rewrites | None
+    augmented: list[Augmented] = field(default_factory=list)
     confusion: dict[str, list[list[int]]] = field(default_factory=dict)
 
 
@@ -101,6 +140,26 @@ class Changes:
     ending: str | None = None  # rows end otherwise, so the last token is another thing
     unanswerable: tuple[str, ...] = ()  # a part of every row is gone, or labels conflict
     new_words: bool = False  # as in another language, whose punctuation says nothing of the task
+
+
+@model
+class Change:
+    """A word, mark or concept that the shifted rows have more or less often."""
+
+    name: str
+    kind: Literal["cue", "concept"]
+    before: float  # its rate in the training rows
+    after: float
+    # Whether the probe's errors gather where it was gained or lost; None if the rows cannot say.
+    carries_errors: bool | None
+    reverses: bool = False  # it makes a text say the opposite
+    examples: list[str] = field(default_factory=list)
+
+
+@model
+class Remedy:
+    advice: str
+    command: str | None = None
 
 
 @model
@@ -135,7 +194,12 @@ class DiagnoseResult(Result):
     shares: dict[str, float] = field(default_factory=dict)
     ladder: dict[str, float] = field(default_factory=dict)  # the AUC of each ablation
     changes: Changes | None = None
+    differences: list[Change] = field(default_factory=list)
+    inverted: bool = False  # the probe orders the shifted rows backwards
+    remedy: Remedy | None = None
     broken_cues: list[str] = field(default_factory=list)
+    concepts: list[JudgedConcept] = field(default_factory=list)
+    broken_concepts: list[str] = field(default_factory=list)
     cues: list[str] = field(default_factory=list)
     phrase: str | None = None
     translations: Translations | None = None

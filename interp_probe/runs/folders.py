@@ -14,7 +14,7 @@ from interp_probe.runs import records
 
 OUTPUTS = [
     *("report.html", "report.md", "probe.safetensors", "cfg.json", "sae_weights.safetensors"),
-    *("rows.csv", "scores.csv", "results.csv", "cleaned.jsonl"),
+    *("rows.csv", "scores.csv", "results.csv", "cleaned.jsonl", "rewrites.csv"),
 ]
 UNFINISHED = ".unfinished"  # marks outputs that a killed run left as ours to replace
 LOCK = ".running"
