@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
+from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
 from interp_probe.latents.evidence import Evidence
+from interp_probe.latents.patterns import AFFIXES
 from interp_probe.latents.rules import Rule
 from interp_probe.latents.score import Description, Question
 from interp_probe.llm.messages import quoted
@@ -14,7 +17,7 @@ from interp_probe.results.pruning import Judged
 
 @dataclass(frozen=True)
 class Signal:
-    """Something that predicts the label, put up for judgement: a latent, or a surface cue."""
+    """Something that predicts the label, put up for judgement: a latent, cue or concept."""
 
     key: str
     description: str | None
@@ -27,6 +30,23 @@ class Signal:
     contrast: str | None = None  # the class that `auc` is for, if there are many
     rates: tuple[float, float] | None = None  # of firing: outside that class, and in it
     shifted_rate: float | None = None
+
+    @property
+    def strength(self) -> float:
+        """How far apart the classes lie, from 0 to 1. AUC hides the gap from 0.95 to 0.99."""
+        return abs(NormalDist().inv_cdf(min(max(self.auc, 0.001), 0.999))) / 3.1
+
+    @property
+    def phrases(self) -> dict[str, float]:
+        """The words and marks that it responds to, each with its share of the response."""
+        if self.rule is None:
+            return {self.description: 1.0} if self.description else {}
+        rule = self.rule
+        return {
+            words[0] if pattern.kind in AFFIXES else pattern.value: share
+            for pattern, share, words in zip_longest(rule.patterns, rule.shares, rule.words)
+            if pattern.kind not in ("shape", "first")
+        }
 
     @property
     def favours(self) -> str | None:
@@ -44,6 +64,7 @@ class Judgement:
     reason: str
     known: bool = True  # False where the evidence is too thin for a verdict
     survives: bool | None = None  # whether it will mean the same after the shift, if anyone said
+    tentative: bool = False  # a verdict of spurious that validation may overturn
 
     @property
     def verdict(self) -> Verdict:

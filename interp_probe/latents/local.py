@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from statistics import NormalDist
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from interp_probe.latents import rules
 from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.interpreter import Case, Judgement, Signal
 from interp_probe.latents.likeness import embedder, likeness
-from interp_probe.latents.patterns import AFFIXES
 from interp_probe.latents.score import Description, Question
 from interp_probe.model.extractor import Extractor
 
@@ -41,7 +39,7 @@ class LocalInterpreter:
         return [self._judge(case.signals, case.task) for case in cases]
 
     def _judge(self, signals: Sequence[Signal], task: str | None) -> list[Judgement]:
-        phrases = list(dict.fromkeys(phrase for signal in signals for phrase in _phrases(signal)))
+        phrases = list(dict.fromkeys(phrase for signal in signals for phrase in signal.phrases))
         cosines = likeness(self.encoder, task, phrases) if task and phrases else []
         return [_judge(signal, dict(zip(phrases, cosines, strict=False))) for signal in signals]
 
@@ -50,23 +48,12 @@ class LocalInterpreter:
         return embedder(self.device)
 
 
-def _phrases(signal: Signal) -> dict[str, float]:
-    """The words and marks that a signal responds to, each with its share of the response."""
-    if signal.rule is None:
-        return {signal.description: 1.0} if signal.description else {}
-    pairs = zip(signal.rule.patterns, signal.rule.shares, strict=True)
-    vague = (*AFFIXES, "shape", "first")
-    return {pattern.value: share for pattern, share in pairs if pattern.kind not in vague}
-
-
 def _judge(signal: Signal, cosines: dict[str, float]) -> Judgement:
     """Likeness to the description can vouch for a signal. Its lack is too little to condemn one."""
-    # How far apart the classes lie, from 0 to 1. AUC itself hides the gap from 0.95 to 0.99.
-    strength = abs(NormalDist().inv_cdf(min(max(signal.auc, 0.001), 0.999))) / 3.1
-    phrases = _phrases(signal) if cosines else {}
+    strength, phrases = signal.strength, signal.phrases if cosines else {}
     mean = sum(cosines[p] * share for p, share in phrases.items()) / (sum(phrases.values()) or 1)
     nearest = max(phrases, key=cosines.__getitem__, default=None)
-    if nearest and cosines[nearest] >= RELATED:
+    if nearest and cosines[nearest] >= RELATED and mean >= RELATED / 2:
         reason = f'"{nearest[:40]}" is close to the task (similarity {cosines[nearest]:.2f}).'
         return Judgement(float(np.clip(0.35 * mean + 0.65 * strength, 0, 1)), False, reason)
     if signal.rule and signal.rule.formatting_share > 0.5:

@@ -48,7 +48,11 @@ def infer(pairs: Sequence[tuple[str, str]]) -> Inference:
 @lru_cache(maxsize=1)
 def _load(checkpoint: hub.Checkpoint) -> tuple[Any, Any]:
     with track(f"Loading {MODEL}"):
+        import torch
         import transformers
 
+        from interp_probe.model.kernels import is_fast_at_bfloat16
+
         model = checkpoint.load(transformers.AutoModelForSequenceClassification)
+        model.to(torch.bfloat16 if is_fast_at_bfloat16(model.device) else torch.float32)
         return checkpoint.load(transformers.AutoTokenizer), model.requires_grad_(False)

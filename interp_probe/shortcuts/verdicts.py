@@ -15,7 +15,6 @@ import numpy as np
 from interp_probe.data.dataset import Dataset
 from interp_probe.latents.interpreter import Judgement
 from interp_probe.latents.likeness import embed, likeness
-from interp_probe.model import entailment
 from interp_probe.model.extractor import Extractor
 from interp_probe.policies import CuePolicy
 from interp_probe.probes import search
@@ -23,6 +22,7 @@ from interp_probe.probes.linear import LogisticProbe
 from interp_probe.shortcuts import edits
 from interp_probe.shortcuts.cues import Cue, without
 from interp_probe.shortcuts.mining import CueRates
+from interp_probe.shortcuts.zero_shot import log_odds, polarity
 from interp_probe.support import stats
 
 CLASS_ROWS = 500  # of each class, for the probe on the rest of the text
@@ -44,6 +44,8 @@ def decide(cue: "CueEvidence", policy: CuePolicy, opinion: Judgement | None = No
         return unknown("There is no --description to judge it by.")
     if not opinion and cue.moves_meaning:
         return Judgement(0.8, False, "It changes whether a text fits the description.")
+    if not opinion and cue.polarity >= policy.polar_cue:
+        return Judgement(0.8, False, "On its own, it bears on the description.")
     if not cue.rest_predicts:
         return unknown("Without it the text does not predict the label, so it may be the task.")
     if opinion:
@@ -175,6 +177,12 @@ class CueEvidence:
         )
 
     @property
+    def polarity(self) -> float:
+        if self.is_formatting or not (self.task and self.use_nli):
+            return 0
+        return (2 * self.favoured - 1) * polarity({self.cue.text: 1}, self.task)
+
+    @property
     def moves_meaning(self) -> bool:
         if not (self.task and self.use_nli):
             return False
@@ -257,7 +265,7 @@ class CueEvidence:
         return np.asarray(vectors[1:] @ vectors[0])
 
     def _entailed(self, texts: list[str]) -> np.ndarray:
-        return entailment.infer([(text, self.task) for text in texts]).log_odds
+        return log_odds(texts, self.task)
 
 
 def _above_chance(placements: np.ndarray, errors: float, others: int) -> bool:
