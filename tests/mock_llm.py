@@ -37,6 +37,7 @@ class Asked:
             "description": "describe",
             "texts": "translate",
             "labels": "vote",
+            "rewrites": "counterfactual",
             "classes": "classes",
         }
         return known.get(field, "rank")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from interp_probe.data.example import as_lines
-from interp_probe.errors import InputError
 from interp_probe.latents import translate
 from interp_probe.llm.client import Client
 from interp_probe.model.extractor import Extractor
@@ -40,12 +39,7 @@ def make_pairs(
         )
     if not language:
         return None
-    language = "paraphrase" if language.lower() == "paraphrase" else language.title()
-    if client is None and language not in translate.LOCAL_LANGUAGES:
-        raise InputError(
-            f"Without an LLM, --language takes {', '.join(translate.LOCAL_LANGUAGES)}. Add --llm, "
-            "or give --translations FILE."
-        )
+    language = translate.language_named(language, client, "--language")
     endings = [_ending(as_lines(text)) for text in texts if text.strip()][:PAIRS]
     done = translate.translate(client, endings, [language])[language]
     kept = [(old, new) for old, new in zip(endings, done, strict=True) if new]

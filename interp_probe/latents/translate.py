@@ -1,7 +1,8 @@
 """Translations, from the best source at hand: a file, an LLM, or a small local model."""
 
+import textwrap
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from interp_probe.support.words import WORD
 LOCAL_MODEL = "google-t5/t5-small"
 LOCAL_LANGUAGES = ("French", "German", "Romanian")
 TEXTS_A_CALL = 16
+LOCAL_BATCH = 64
+RECOGNISED = 0.3  # of a translation's words, that are new and in the texts of that language
 # A small model answers what it cannot translate with stock phrases from its training text.
 CHECKER = (
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
@@ -43,19 +46,42 @@ def translate(
     """
     if client is None:
         known = [language for language in languages if language in LOCAL_LANGUAGES]
-        return {language: _checked(texts, _locally(list(texts), language)) for language in known}
-    batches = [texts[i : i + TEXTS_A_CALL] for i in range(0, len(texts), TEXTS_A_CALL)]
+        return {language: checked(texts, _locally(list(texts), language)) for language in known}
     jobs = [
         (language, group)
         for language in languages
-        for batch in batches
-        for group in client.split(batch, partial(_request, language))
+        for start in range(0, len(texts), TEXTS_A_CALL)
+        for group in client.split(texts[start : start + TEXTS_A_CALL], partial(_request, language))
     ]
     requests = [_request(language, group) for language, group in jobs]
     done: dict[str, list[str | None]] = {language: [] for language in languages}
     for (language, group), outcome in zip(jobs, client.ask(requests, "Translating"), strict=True):
         done[language] += outcome.answer.texts if outcome.answer else [None] * len(group)
     return done
+
+
+def language_named(name: str, client: Client | None, flag: str) -> str:
+    """A language as `translate` takes it, or "paraphrase"."""
+    language = "paraphrase" if name.strip().lower() == "paraphrase" else name.strip().title()
+    if client is None and language not in LOCAL_LANGUAGES:
+        own = ", or give --translations FILE" * (flag == "--language")
+        raise InputError(
+            f"Without an LLM, {flag} takes {', '.join(LOCAL_LANGUAGES)}. Add --llm{own}."
+        )
+    return language
+
+
+def recognise(texts: Sequence[str], others: Sequence[str]) -> str | None:
+    """The local language, if any, that turns some `texts` into the words of the `others`."""
+    known = {word for text in others for word in WORD.findall(text.lower())}
+    some = [textwrap.shorten(text, 120, placeholder="") for text in texts[:8]]
+    old = set(WORD.findall(" ".join(some).lower()))
+
+    def share(language: str) -> float:
+        words = WORD.findall(" ".join(_locally(some, language)).lower())
+        return sum(word in known for word in words if word not in old) / max(len(words), 1)
+
+    return next((language for language in LOCAL_LANGUAGES if share(language) >= RECOGNISED), None)
 
 
 def read_translations(source: Any) -> list[dict[str, str]]:
@@ -94,7 +120,7 @@ def _check(count: int, answer: Translated) -> str | None:
     return None if fine else "did not give one translation for each text"
 
 
-def _checked(texts: Sequence[str], done: list[str]) -> list[str | None]:
+def checked(texts: Sequence[str], done: Sequence[str]) -> list[str | None]:
     """None for each that has another meaning or length, or is a sentence left as it was."""
     old, new = np.split(embed(Extractor(*CHECKER), [*texts, *done]), 2)
     return [
@@ -111,18 +137,33 @@ def _is_copy(text: str, translation: str) -> bool:
 
 
 def _locally(texts: list[str], language: str) -> list[str]:
-    checkpoint = hub.locate(LOCAL_MODEL)
+    """Texts of like length go together. Each batch is kept, so that a killed run goes on."""
+    checkpoint, order = hub.locate(LOCAL_MODEL), sorted(dict.fromkeys(texts), key=len)
+    done: dict[str, str] = {}
+    with track(f"Translating into {language} with {LOCAL_MODEL}", len(order)) as advance:
+        for start in range(0, len(order), LOCAL_BATCH):
+            some = order[start : start + LOCAL_BATCH]
+            generate = partial(_generate, checkpoint, some, language)
+            key = (checkpoint.stamp, language, some)
+            done.update(zip(some, remember("translation", key, generate), strict=True))
+            advance(len(some))
+    return [done[text] for text in texts]
 
-    def generate() -> list[str]:
-        import transformers
 
-        tokenizer = checkpoint.load(transformers.AutoTokenizer)
-        model = checkpoint.load(transformers.AutoModelForSeq2SeqLM)
-        asked = [f"translate English to {language}: {text}" for text in texts]
-        batch = tokenizer(asked, padding=True, truncation=True, return_tensors="pt")
-        with track(f"Translating into {language} with {LOCAL_MODEL}"), hub.quiet_transformers():
-            most = 2 * batch["input_ids"].shape[1]
-            output = model.generate(**batch, max_new_tokens=most, num_beams=1, do_sample=False)
-        return list(tokenizer.batch_decode(output, skip_special_tokens=True))
+def _generate(checkpoint: hub.Checkpoint, texts: list[str], language: str) -> list[str]:
+    tokenizer, model = _load(checkpoint)
+    asked = [f"translate English to {language}: {text}" for text in texts]
+    batch = tokenizer(asked, padding=True, truncation=True, return_tensors="pt")
+    with hub.quiet_transformers():
+        most = 3 * batch["input_ids"].shape[1] // 2 + 4
+        output = model.generate(**batch, max_new_tokens=most, num_beams=1, do_sample=False)
+    return list(tokenizer.batch_decode(output, skip_special_tokens=True))
 
-    return remember("translation", (checkpoint.stamp, language, texts), generate)
+
+@lru_cache(maxsize=1)
+def _load(checkpoint: hub.Checkpoint) -> tuple[Any, Any]:
+    import transformers
+
+    return checkpoint.load(transformers.AutoTokenizer), checkpoint.load(
+        transformers.AutoModelForSeq2SeqLM
+    )
