@@ -45,6 +45,13 @@ def measured(tested: Tested, values: np.ndarray | None, part: Any) -> list[Slice
     return worst_first(found, losses)
 
 
+def worst_group(tested: Tested, values: np.ndarray) -> float:
+    """The lowest accuracy in any class of any slice. Tiny groups count only if all are tiny."""
+    y, right = tested.labels.y, tested.predictions == tested.labels.y
+    groups = [right[rows][y[rows] == c] for _, rows in each(values) for c in np.unique(y[rows])]
+    return float(min(map(np.mean, [own for own in groups if len(own) >= stats.FEW_ROWS] or groups)))
+
+
 def each(values: np.ndarray | None) -> Iterator[tuple[str, np.ndarray]]:
     """Each value with its rows."""
     if values is not None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 Style = Literal["lines", "log", "scatter", "bars"]
-Tone = Literal["plain", "verdict", "warning", "note", "good", "bad"]
+Tone = Literal["plain", "verdict", "warning", "note", "good", "bad", "command"]
 # Control characters could drive a terminal, and direction marks could reorder a line.
 UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2029-\u202e\u2066-\u2069\ud800-\udfff]")
 SHOWN_AS = {"\n": "↵", "\t": "⇥", "\x1b": "␛", "\r": "␍", "\u2029": "¶"}

@@ -12,7 +12,7 @@ def page(blocks: Sequence[Block]) -> str:
         if isinstance(block, Heading):
             parts.append(f"{'#' * block.level} {_cell(block.text)}")
         elif isinstance(block, Text):
-            parts.append(_cell(block))
+            parts.append(f"    {plain(block)}" if block.tone == "command" else _cell(block))
         elif isinstance(block, Table):
             rows = [block.columns, *block.rows]
             lines = [f"| {' | '.join(map(_cell, row))} |" for row in rows]

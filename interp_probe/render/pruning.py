@@ -1,7 +1,9 @@
 """The report of `prune`."""
 
+import shlex
 from typing import Any
 
+from interp_probe.errors import counted, listed
 from interp_probe.render.blocks import Block, Cell, Figure, Heading, Series, Table, Text
 from interp_probe.render.common import (
     description,
@@ -12,6 +14,7 @@ from interp_probe.render.common import (
     opening,
     voice,
 )
+from interp_probe.render.concepts import VERDICTS, concepts
 from interp_probe.render.latents import SCORES_NOTE, card
 from interp_probe.render.slices import breakdown
 from interp_probe.results.pruning import Control, CurvePoint, JudgedCue, PruneResult, RankedLatent
@@ -22,8 +25,10 @@ NAMES = {
     "random": "Pruned at random",
     "dense": "Dense logistic",
     "cue_deleted": "Cue deleted from the text",
+    "dense_balanced": "Dense, on balanced rows",
+    "dense_augmented": "Dense, with the rewrites",
+    "leace": "Dense, with it erased (LEACE)",
 }
-VERDICTS = {"spurious": "Spurious", "fitting": "Fits the task", "unknown": "No verdict"}
 TERMINAL_ROWS = 10
 STILL_MOVES = 0.1  # of probability
 NEAR_CHANCE = 0.6
@@ -34,11 +39,19 @@ def prune(result: PruneResult) -> list[Block]:
     parts = {"id": "Test", "ood": "Shifted"} if result.split.shifted else {"id": "Test"}
     verdict = conclusion(result)
     blocks = [*opening("Pruning", result.task), Text(verdict, "verdict", page_only=True)]
-    blocks += _latents(result, parts) + _cues(result) + _curve(result, parts)
+    blocks += concepts(result.concepts) + _latents(result, parts) + _cues(result)
+    blocks += _curve(result, parts)
+    last = list(parts)[-1]
+    worst = [f"{last}_worst_group"] * (
+        getattr(result.controls[0], f"{last}_worst_group") is not None
+    )
+    if not worst and result.controls[0].id_worst_group is not None:
+        last, worst = "id", ["id_worst_group"]
     rows: list[list[Cell]] = [
         [
             NAMES[row.name],
             *(_auc(row, part) for part in parts),
+            *(getattr(row, name) for name in worst),
             interval(row.ood_lead or row.id_lead) if row.name != "recommended" else None,
         ]
         for row in result.controls
@@ -46,8 +59,20 @@ def prune(result: PruneResult) -> list[Block]:
     lead = f"Recommended leads by, {list(parts.values())[-1].lower()} (95% interval)"
     blocks += [
         Heading("Controls"),
-        Table(["Probe", *(f"{name} AUC" for name in parts.values()), lead], rows),
+        Table(
+            [
+                "Probe",
+                *(f"{name} AUC" for name in parts.values()),
+                *(f"Worst group, {parts[last].lower()}" for _ in worst),
+                lead,
+            ],
+            rows,
+        ),
     ]
+    if worst:
+        blocks.append(
+            Text("The worst group is the lowest accuracy in any class of any slice.", "note")
+        )
     blocks += metric_note(result.task) + breakdown(
         result, result.confusion, "the recommended probe"
     )
@@ -65,10 +90,15 @@ def prune(result: PruneResult) -> list[Block]:
 def conclusion(result: PruneResult) -> str:
     by_name = {row.name: row for row in result.controls}
     ours, before, dense = (by_name[name] for name in ("recommended", "unpruned", "dense"))
-    said = [_counts(result), *_about_cues(result)]
+    said = [
+        _counts(result),
+        *_about_concepts(result),
+        *_about_cues(result),
+        *_about_rewrites(result),
+    ]
     if ours.ood_auc is None:
         said.append(f"Its test AUC is {ours.id_auc:.3f}, against {before.id_auc:.3f} unpruned.")
-        if result.cues:
+        if result.cues or any(own.repair for own in result.concepts):
             said.append(
                 "The test rows hold the same shortcut, so a lower figure there is to be expected."
             )
@@ -84,6 +114,12 @@ def conclusion(result: PruneResult) -> str:
         said.append(f"Pruning hurt under shift: {interval(lead)}.")
     else:
         said.append("Pruning made no clear difference under shift.")
+    if ours.ood_worst_group is not None:
+        said.append(
+            f"In the worst group, accuracy goes from {before.ood_worst_group:.2f} to "
+            f"{ours.ood_worst_group:.2f}."
+        )
+    said += _about_the_sae(result.controls)
     if ours.id_auc - ours.ood_auc > NOTABLE:
         kept = [row for row in result.latents if not row.dropped]
         silent = [
@@ -92,12 +128,12 @@ def conclusion(result: PruneResult) -> str:
             if (row.shifted_firing or 0) < max(side.fires for side in row.by_class.values()) / 5
         ]
         why = (
-            f"{len(silent)} of the {len(kept)} kept latents fall nearly silent there, and "
+            f"{len(silent)} of the {len(kept)} kept latents fall nearly silent and "
             if 2 * len(silent) > len(kept) == len(result.kept)
             else ""
         )
         said.append(
-            f"A fall remains: {why}the dense probe "
+            f"A fall remains under shift, where {why}the plain dense probe "
             f"reaches {dense.ood_auc:.3f}. `interp-probe diagnose` looks for the cause."
         )
     return " ".join(said)
@@ -117,9 +153,60 @@ def _counts(result: PruneResult) -> str:
     if not dropped and not added:
         return f"The recommended probe keeps all {len(top)} latents: no evidence rules any out."
     return (
-        f"The recommended probe has {len(result.kept)} latents: of the top {len(top)} it drops "
-        f"{dropped}, and it adds {added or 'none'} from further down."
+        f"The recommended probe has {counted(len(result.kept), 'latent', 'latents')}: of the "
+        f"top {len(top)} it drops {dropped}, and it adds {added or 'none'} from further down."
     )
+
+
+def _about_concepts(result: PruneResult) -> list[str]:
+    said = []
+    if names := [own.name for own in result.concepts if own.repair == "balanced"]:
+        said.append(
+            f"It learned from rows weighted to even out {' and '.join(names)} across the classes; "
+            f"so weighted, they are worth {result.effective_rows:,} rows."
+        )
+    for own in result.concepts:
+        if own.repair == "edited":
+            said.append(
+                f"Too few rows go against {own.name} to balance it, so the probe only avoids the "
+                f"words {listed(own.words)}. Add such rows."
+            )
+        elif own.spurious and not own.repair:
+            said.append(
+                f"The data cannot tell {own.name} from the label, since too few rows go against "
+                "it, so the probe may still use it. Add such rows."
+            )
+    if unknown := [own for own in result.concepts if own.verdict == "unknown" and own.words]:
+        option = shlex.join(["--ignore-concept", ", ".join(unknown[0].words[:3])])
+        said.append(f"It may use {unknown[0].name}: if that is no part of the task, add {option}.")
+    return said
+
+
+def _about_rewrites(result: PruneResult) -> list[str]:
+    return [
+        f"It also learned from {own.rows:,} model-written rewrites ({own.kind}, by "
+        f"{own.written_by}), those of {own.asked:,} that passed a check. See rewrites.csv."
+        for own in result.augmented
+    ]
+
+
+def _about_the_sae(controls: list[Control]) -> list[str]:
+    """Beside the best dense probe that had the same repair."""
+    rivals = [row for row in controls if row.name in ("dense_balanced", "dense_augmented", "leace")]
+    if not rivals:
+        return []
+    best = max(rivals, key=lambda row: row.ood_auc or 0)
+    lead = best.ood_lead or best.id_lead
+    verdict = (
+        "helped"
+        if lead.low > 0
+        else "did not help"
+        if lead.high < 0
+        else "made no clear difference"
+    )
+    return [
+        f"The SAE {verdict}: a dense probe with a like repair reaches an AUC of {best.ood_auc:.3f}."
+    ]
 
 
 def _about_cues(result: PruneResult) -> list[str]:
@@ -151,7 +238,10 @@ def _outcome(latent: RankedLatent) -> list[Cell]:
     if latent.spurious:
         why = "named with --keep" if latent.verdict else "that verdict was too weak to act on"
         return [judged, Text(f"Kept all the same: {why}.", "warning")]
-    return [judged, Text("Added from further down." if latent.added else "Kept.", "good")]
+    said = "Added from further down." if latent.added else "Kept."
+    if latent.against:
+        return [judged, Text(f"{said} Its weight opposes it, since it corrects others.", "warning")]
+    return [judged, Text(said, "good")]
 
 
 def _latents(result: PruneResult, parts: dict[str, str]) -> list[Block]:

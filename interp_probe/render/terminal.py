@@ -35,7 +35,10 @@ def _print(shown: list[Block], console: Console) -> None:
                 isinstance(before, Text) and before.tone != block.tone
             ):
                 console.print()
-            console.print(_cell(block, console), overflow="fold")
+            if block.tone == "command":  # in one line, so that it can be copied
+                console.print(_cell(block, console), soft_wrap=True)
+            else:
+                console.print(_cell(block, console), overflow="fold")
 
 
 def _table(block: Table, console: Console) -> table.Table:

@@ -7,6 +7,11 @@ import numpy as np
 
 from interp_probe.latents.interpreter import Judgement
 from interp_probe.policies import PrunePolicy
+from interp_probe.support.stats import Estimate
+
+SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
+# The validation AUC that some latents lose beside the whole set; None if there are too few rows.
+Loss = Callable[[list[int]], Estimate | None]
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,8 @@ class LatentEvidence:
     ranking: Sequence[int]
     # For each of those cues, by name: how many of its standard deviations it moves each latent.
     shifts: Mapping[str, np.ndarray]
+    # If the rows were balanced: the share of each latent's difference of means that is left.
+    retained: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,12 @@ def rule_out(
 ) -> Ruling:
     top, judgements = evidence.top, dict(evidence.judgements)
     barred = dict.fromkeys(set(top) - set(evidence.ranking), "fires only with a cue")
-    barred |= {i: "judged spurious" for i in top if judgements[i].spurious}
+    barred |= {
+        i: "judged spurious" for i in top if judgements[i].spurious and not judgements[i].tentative
+    }
+    if evidence.retained is not None:
+        faded = np.flatnonzero(evidence.retained < policy.retained).tolist()
+        barred |= dict.fromkeys(faded, "tells much less once the rows are balanced")
     for cue, shifts in evidence.shifts.items():
         barred |= dict.fromkeys(np.flatnonzero(shifts > policy.moved).tolist(), f"moved by {cue}")
         for latent in (i for i in top if shifts[i] > policy.driven):
@@ -54,10 +66,12 @@ def doubt(
     firing: float,
     shifted_firing: float | None,
     policy: PrunePolicy,
-    survives: bool | None = None,
+    judgement: Judgement | None = None,
 ) -> str | None:
     """`firing` is the share of rows that the latent fires in, in the class where it is highest."""
-    if survives is False:
+    if judgement and judgement.spurious:
+        return "judged spurious"
+    if judgement and judgement.survives is False:
         return "not expected to survive the shift"
     if stability is not None and stability < policy.unstable:
         return "unstable in other words"
@@ -79,3 +93,37 @@ def spare(
             return leaving
         leaving = leaving[(len(leaving) + 1) // 2 :]
     return []
+
+
+def smallest(kept: list[int], safe: Collection[int], loss: Loss, policy: PrunePolicy) -> list[int]:
+    """The fewest of the best latents that validation shows to be no worse, within a margin."""
+    for size in (size for size in SIZES if size < len(kept)):
+        some = kept[:size] + [i for i in kept[size:] if i in safe]
+        if (lost := loss(some)) and lost.value + lost.error <= policy.smaller:
+            return some
+    return kept
+
+
+def plainest(
+    kept: list[int],
+    safe: Collection[int],
+    agreement: Callable[[list[int]], Mapping[int, float]],
+    loss: Loss,
+    policy: PrunePolicy,
+) -> tuple[list[int], dict[int, str]]:
+    """Without the weights that are zero, or that oppose their latent and that validation can spare.
+
+    `agreement` gives each weight of a fit, made positive where it says what its latent says.
+    """
+    gone: dict[int, str] = {}
+    while True:
+        signs = {i: sign for i, sign in agreement(kept).items() if i not in safe}
+        leaving = {i: "it gets no weight" for i in signs if signs[i] == 0}
+        if not leaving:
+            leaving = {i: "its weight would oppose what it says" for i in signs if signs[i] < 0}
+            rest = [i for i in kept if i not in leaving]
+            if not (leaving and rest and (lost := loss(rest)) and lost.value <= policy.smaller):
+                return kept, gone
+        if len(leaving) == len(kept):
+            return kept, gone
+        kept, gone = [i for i in kept if i not in leaving], gone | leaving

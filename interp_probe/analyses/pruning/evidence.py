@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,22 @@ from interp_probe.data.splits import pruning_split
 from interp_probe.errors import InputError
 from interp_probe.latents.explainer import Explainer, Explanation
 from interp_probe.latents.file_ranker import FileRanker
-from interp_probe.latents.interpreter import Case, Judgement, Ranker
+from interp_probe.latents.interpreter import Case, Judgement, Ranker, Signal
 from interp_probe.latents.interpreters import Interpreters
 from interp_probe.latents.llm_interpreter import LLMInterpreter
 from interp_probe.latents.translate import read_translations
+from interp_probe.model.extractor import Extractor
 from interp_probe.policies import PrunePolicy
 from interp_probe.probes.ranking import best_contrast, column, columns, rank_latents
-from interp_probe.shortcuts import edits, mining
+from interp_probe.shortcuts import concept_search, edits, mining, zero_shot
+from interp_probe.shortcuts.concept_search import ConceptRates
+from interp_probe.shortcuts.concepts import Space
 from interp_probe.shortcuts.cues import CASES, Cue, without
 from interp_probe.shortcuts.mining import CueRates
+from interp_probe.shortcuts.rewrites import Rewrites, rewrite
 from interp_probe.shortcuts.verdicts import judge_classes
+from interp_probe.shortcuts.zero_shot import ZeroShot
+from interp_probe.support.progress import track
 
 EDITED_ROWS = 2000
 
@@ -43,6 +50,21 @@ class Context:
     shift: str | None
     shifted_texts: Sequence[str]
     translations: list[dict[str, str]]  # the user's own
+    rewrites: list[Rewrites]
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(self.train, self.encoder, self.explainer.extractor)
+
+    @cached_property
+    def reader(self) -> ZeroShot | None:
+        """Among many classes, a description is not true of one of them."""
+        readable = self.description and not self.class_name(0)
+        return ZeroShot(self.train, self.description or "", self.policy) if readable else None
+
+    @property
+    def encoder(self) -> Extractor:
+        return self.explainer.interpreters.local.encoder
 
     def latents(self, texts: Sequence[str]) -> Any:
         return self.explainer.extractor.latents(texts, self.settings.pool)
@@ -58,6 +80,26 @@ class Suspect:
     rates: CueRates
     judgement: Judgement
 
+    @property
+    def name(self) -> str:
+        return str(self.rates.cue)
+
+    def present(self, rows: Dataset) -> np.ndarray:
+        return self.rates.cue.present(rows.examples)
+
+
+@dataclass(frozen=True)
+class SuspectConcept:
+    rates: ConceptRates
+    judgement: Judgement
+
+    @property
+    def name(self) -> str:
+        return self.rates.concept.name
+
+    def present(self, rows: Dataset) -> np.ndarray:
+        return self.rates.concept.present(rows)
+
 
 def prepare(settings: PruneSettings, policy: PrunePolicy) -> tuple[Task, Split, Context]:
     if settings.target == "number":
@@ -72,12 +114,17 @@ def prepare(settings: PruneSettings, policy: PrunePolicy) -> tuple[Task, Split, 
     if isinstance(ranker, LLMInterpreter) and not task.description:
         raise InputError('An LLM cannot rank without knowing the task. Add --description "…".')
     shifted = split.shifted.examples if split.shifted else []
+    client = explainer.interpreters.main_client
     about = (
         task.name,
         task.description,
         task.shift,
         shifted,
         read_translations(settings.translations),
+        [
+            rewrite(split.train, kind, task.description, client, split.test.examples + shifted)
+            for kind in dict.fromkeys(settings.augment)
+        ],
     )
     return task, split, Context(settings, policy, explainer, ranker, split.train, *about)
 
@@ -95,9 +142,39 @@ def judge_cues(
 ) -> list[Suspect]:
     if not found:
         return []
-    encoder = context.explainer.interpreters.local.encoder
-    verdicts = judge_classes(found, rows, context.description, encoder, context.policy, opinions)
-    return list(map(Suspect, found, verdicts))
+    about = (context.description, context.encoder, context.policy, opinions)
+    return list(map(Suspect, found, judge_classes(found, rows, *about)))
+
+
+def name_concepts(context: Context) -> list[SuspectConcept]:
+    settings = context.settings
+    columns = [concept_search.column(name, context.train) for name in settings.ignore_column]
+    texts = [
+        concept_search.named(context.space, own, context.policy) for own in settings.ignore_concept
+    ]
+    return [
+        SuspectConcept(own, Judgement(0, True, f"Named with --ignore-{flag}."))
+        for flag, some in (("column", columns), ("concept", texts))
+        for own in some
+    ]
+
+
+def find_concepts(
+    context: Context, named: Sequence[SuspectConcept], cues: Sequence[Cue]
+) -> list[SuspectConcept]:
+    """Those that go beyond the spurious cues and the named concepts, each with its verdict."""
+    known = [own.rates.concept for own in named]
+    with track("Looking for topics and sources that go with the label"):
+        found = concept_search.find(context.space, context.policy, cues, known)
+    if isinstance(context.ranker, LLMInterpreter):
+        signals = [
+            own.signal(n, context.class_name(own.contrast)) for n, own in enumerate(found, 1)
+        ]
+        verdicts = _ask(context, context.ranker, signals)
+    else:
+        about = (context.reader, context.encoder, context.policy)
+        verdicts = [concept_search.judge(own, *about) for own in found]
+    return list(map(SuspectConcept, found, verdicts))
 
 
 def review(
@@ -124,11 +201,23 @@ def review(
             signals.append(
                 replace(own.signal(number, context.class_name(own.contrast)), shifted_rate=there)
             )
+    judgements = _ask(context, ranker, signals)
+    if ranker is explainer.interpreters.local and context.reader:
+        for i, (latent, signal) in enumerate(zip(latents, signals, strict=True)):
+            if not judgements[i].known:
+                reading = context.reader.read(column(X, latent), signal.phrases)
+                verdict = zero_shot.decide(reading, context.policy, 0.65 * signal.strength)
+                judgements[i] = (
+                    replace(verdict, tentative=verdict.spurious) if verdict else judgements[i]
+                )
+    return explanations, dict(zip(latents, judgements, strict=False)), judgements[len(latents) :]
+
+
+def _ask(context: Context, ranker: Ranker, signals: Sequence[Signal]) -> list[Judgement]:
     about = context.description
     if about and context.class_name(0):
-        about += f" The classes are {', '.join(train.target.classes)}."
-    (judgements,) = ranker.judge([Case(signals, about, context.shift, shifted)])
-    return explanations, dict(zip(latents, judgements, strict=False)), judgements[len(latents) :]
+        about += f" The classes are {', '.join(context.train.target.classes)}."
+    return ranker.judge([Case(signals, about, context.shift, context.shifted_texts)])[0]
 
 
 def shifted_firing(context: Context, latents: Sequence[int]) -> dict[int, float]:
@@ -139,9 +228,10 @@ def shifted_firing(context: Context, latents: Sequence[int]) -> dict[int, float]
     return dict(zip(latents, fires.mean(axis=0).tolist(), strict=True))
 
 
-def without_cues(context: Context, cues: Sequence[Cue]) -> tuple[list[int], dict[str, np.ndarray]]:
+def without_cues(
+    context: Context, train: Dataset, cues: Sequence[Cue]
+) -> tuple[list[int], dict[str, np.ndarray]]:
     """The latents' ranking on texts without the cues, and how far each cue moves each latent."""
-    train = context.train
     rows = train.each_class(np.ceil(train.counts * EDITED_ROWS / len(train)).astype(int))
     clean = [without(text, cues) for text in rows.examples]
     bare, shifts = context.latents(clean), {}
