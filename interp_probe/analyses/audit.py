@@ -12,7 +12,9 @@ import numpy as np
 
 from interp_probe.analyses import slices
 from interp_probe.analyses.inputs import open_task
-from interp_probe.checks import latents, outliers, repeats, shape  # noqa: F401  (they register)
+
+# Importing a check registers it.
+from interp_probe.checks import concepts, latents, outliers, repeats, shape  # noqa: F401
 from interp_probe.checks.data import AuditData
 from interp_probe.checks.labels import LabelResult
 from interp_probe.checks.opinions import JudgesResult
