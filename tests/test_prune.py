@@ -39,6 +39,7 @@ def test_the_main_job(cli):
     top = run["latents"][0]
     assert "living room" in top["description"] and top["id_auc"] >= 0.98 and top["ood_auc"] < 0.7
     assert top["id"] in run["kept"] and not top["spurious"] and run["interpreter"] == "local"
+    assert len(run["kept"]) < 8 and aucs(run)["recommended"] > aucs(run)["unpruned"]
     assert [point["k"] for point in run["curve"]] == list(range(1, 9))
     assert run["curve"][0]["id_auc"] == pytest.approx(top["id_auc"])
     assert "local interpreter" in cli("report", run["run_dir"])
@@ -53,6 +54,7 @@ def test_the_main_job(cli):
     assert "full stop" in diagnosis["verdict"]
     assert diagnosis["changes"]["new_words"] and diagnosis["cause"] == "no_transfer"
     assert diagnosis["shares"]["no_transfer"] > 0.2 and diagnosis["shares"]["spurious"] == 0
+    assert diagnosis["remedy"]["command"] == "interp-probe prune --task 66 --augment French"
 
 
 def test_pruning_finds_and_drops_a_planted_cue(background):
@@ -60,7 +62,7 @@ def test_pruning_finds_and_drops_a_planted_cue(background):
     run = interp_probe.prune(**options)
     (cue,) = run["cues"]
     shifted = aucs(run)
-    assert cue["text"] == "pumpkin" and len(run["kept"]) >= 16
+    assert cue["text"] == "pumpkin"
     assert shifted["recommended"] > 0.7 > 0.5 > max(shifted["unpruned"], shifted["dense"])
     assert shifted["recommended"] > shifted["cue_deleted"] - 0.06
     assert (
@@ -195,7 +197,7 @@ def test_stability_is_high_only_where_the_rewording_keeps_the_meaning(animals):
 def test_a_translation_with_another_meaning_is_dropped():
     texts = ["the red kitchen", "of", "We left the house early.", "a dog"]
     done = ["die rote Küche", "Herr Präsident!", "We left the house early.", "die Kommission"]
-    assert translate._checked(texts, done) == ["die rote Küche", None, None, None]
+    assert translate.checked(texts, done) == ["die rote Küche", None, None, None]
 
 
 def two_forms(positive, negative, rows=160):
@@ -222,7 +224,8 @@ def test_a_cue_that_is_the_task_is_kept(background, description, positive, negat
         data=two_forms(positive, negative), description=description, corpus=background, k=8
     )
     assert run["kept_cues"] and not run["cues"]
-    assert not any(latent["spurious"] or latent["dropped"] for latent in run["latents"])
+    assert not any(latent["spurious"] for latent in run["latents"])
+    assert aucs(run, "id_auc")["recommended"] > aucs(run, "id_auc")["unpruned"] - 0.01
 
 
 def test_no_word_of_the_description_shields_a_shortcut(animals):
@@ -236,16 +239,19 @@ def test_whatever_is_in_the_probe_was_judged_and_the_report_agrees(gpt, animals)
     condemned = []
 
     def rank(asked):
-        condemned.extend(asked.ids[: 2 if len(gpt.jobs("rank")) == 1 else len(asked.ids) - 1])
+        if asked.ids[0].startswith("concept"):
+            return ranking(asked, lambda key: 50)
+        condemned.extend(asked.ids[: 2 if not condemned else len(asked.ids) - 1])
         return ranking(asked, lambda key: 50, condemned.__contains__)
 
     gpt.script["rank"] = rank
     run = interp_probe.prune(**animals, ranker=gpt.name)
     passed = {key for asked in gpt.jobs("rank") for key in asked.ids} - set(condemned)
-    assert {f"latent_{i}" for i in run["kept"]} == passed and len(condemned) == 3
+    assert {f"latent_{i}" for i in run["kept"]} <= passed and len(condemned) == 3
     assert {row["id"] for row in run["latents"] if not row["dropped"]} == set(run["kept"])
     report = Path(run["run_dir"], "report.md").read_text()
-    assert "has 4 latents: of the top 4 it drops 2, and it adds 2" in report
+    added = len(run["added"])
+    assert f"it drops {4 + added - len(run['kept'])}, and it adds {added or 'none'}" in report
 
 
 def test_barring_every_latent_is_an_error(animals):

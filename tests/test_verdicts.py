@@ -14,11 +14,13 @@ from interp_probe.data.dataset import Dataset, Labels
 from interp_probe.data.folds import strict_folds
 from interp_probe.latents.interpreter import Judgement
 from interp_probe.policies import DiagnosePolicy
+from interp_probe.results.pruning import Change
 from interp_probe.shortcuts.changes import Changes, find_changes
 from interp_probe.shortcuts.verdicts import decide
 from interp_probe.support import stats
 
 POLICY = DiagnosePolicy()
+NOT = Change(name="not", kind="cue", before=0, after=1, carries_errors=None, reverses=True)
 SHORTCUT = {
     "described": True,
     "is_formatting": False,
@@ -30,6 +32,7 @@ SHORTCUT = {
     "beside_task": False,
     "stands_apart": False,
     "drift": 0,
+    "polarity": 0,
     "rest_has_meaning": True,
 }
 
@@ -44,6 +47,7 @@ def part(texts):
         ({}, "spurious"),
         ({"likeness": 0.4}, "fitting"),
         ({"moves_meaning": True, "exceptions_hold": True}, "fitting"),
+        ({"polarity": 3, "exceptions_hold": True}, "fitting"),
         ({"rest_predicts": False}, "unknown"),
         ({"rest_has_meaning": False}, "unknown"),
         ({"rest_has_meaning": False, "exceptions_hold": True}, "spurious"),
@@ -113,7 +117,7 @@ def ladder(rng, rows, start, **aucs):
     def placements(auc):
         return stats.placements(y, rng.normal(size=rows) + y * 2**0.5 * ndtri(auc))
 
-    names = ("shifted", "reread", "pruned", "without_cues", "dense", "retrained")
+    names = ("shifted", "turned", "reread", "pruned", "without_cues", "dense", "retrained")
     steps = {name: placements(aucs.get(name, aucs["shifted"])) for name in names}
     before = (Labels.of(y).estimate(placements(auc)) for auc in (start, aucs.get("as_few", start)))
     return causes.Ablations(*before, Labels.of(y), **steps)
@@ -124,7 +128,8 @@ def test_no_shift_is_given_a_cause_in_one_draw_of_twenty_at_most(rows, auc):
     rng = np.random.default_rng(0)
     ladders = [ladder(rng, rows, auc, shifted=auc) for _ in range(200)]
     assert (
-        np.mean([causes.verdict(own, Changes(), POLICY)[0] is not None for own in ladders]) <= 0.05
+        np.mean([causes.verdict(own, Changes(), POLICY, [NOT])[0] is not None for own in ladders])
+        <= 0.05
     )
     assert np.mean([own.fall.low <= 0 <= own.fall.high for own in ladders]) >= 0.92
 
@@ -133,6 +138,8 @@ def test_no_shift_is_given_a_cause_in_one_draw_of_twenty_at_most(rows, auc):
     ("aucs", "changes", "cause"),
     [
         ({"pruned": 0.9}, Changes(), "spurious"),
+        ({"shifted": 0.1, "turned": 0.9}, Changes(), "inverted"),
+        ({"shifted": 0.1, "retrained": 0.9}, Changes(), "changed_task"),
         ({"without_cues": 0.9}, Changes(), "spurious"),
         ({"retrained": 0.9}, Changes(), "no_transfer"),
         ({"reread": 0.9}, Changes(ending="a full stop"), "changed_task"),
@@ -144,7 +151,7 @@ def test_no_shift_is_given_a_cause_in_one_draw_of_twenty_at_most(rows, auc):
 )
 def test_a_cause_needs_evidence_of_its_own(aucs, changes, cause):
     steps = ladder(np.random.default_rng(0), 600, 0.95, **{"shifted": 0.5} | aucs)
-    assert causes.verdict(steps, changes, POLICY)[0] == cause
+    assert causes.verdict(steps, changes, POLICY, [NOT])[0] == cause
     assert causes.apportion(steps, changes, POLICY)[cause] > 0.7 * steps.fall.value
 
 

@@ -1,15 +1,17 @@
 """Shares a probe's fall in AUC under shift among the causes that there is evidence for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from interp_probe.data.dataset import Labels
 from interp_probe.policies import DiagnosePolicy
-from interp_probe.results.pruning import Changes
+from interp_probe.results.pruning import Change, Changes
 from interp_probe.support import stats
 
 CAUSES = {
+    "inverted": "a new word reverses what the text says, and the probe does not follow",
     "changed_task": "the shifted set changed the task",
     "spurious": "the probe leans on spurious signals",
     "no_transfer": "what the probe learned does not carry over, though the model can do the task",
@@ -34,6 +36,7 @@ class Ablations:
     without_cues: np.ndarray | None  # a probe that never sees the cues that the shift breaks
     dense: np.ndarray | None  # the dense probe as trained, if the probe is not that one
     retrained: np.ndarray  # a dense probe, trained on other shifted rows
+    turned: np.ndarray | None = None  # the probe, reversed where a new word reverses the text
 
     def auc(self, placements: np.ndarray) -> stats.Estimate:
         return self.labels.estimate(placements)
@@ -42,9 +45,12 @@ class Ablations:
     def fall(self) -> stats.Estimate:
         return self.start.minus(self.auc(self.shifted))
 
+    def inverted(self, policy: DiagnosePolicy) -> bool:
+        return (auc := self.auc(self.shifted)).high < 0.5 and auc.value < policy.reversed_auc
+
     @property
     def aucs(self) -> dict[str, float]:
-        names = ("shifted", "reread", "pruned", "without_cues", "dense", "retrained")
+        names = ("shifted", "turned", "reread", "pruned", "without_cues", "dense", "retrained")
         aucs = {s: self.auc(own).value for s in names if (own := getattr(self, s)) is not None}
         return {"start": self.start.value, **aucs, "as_few": self.as_few.value}
 
@@ -68,16 +74,17 @@ def apportion(steps: Ablations, changes: Changes, policy: DiagnosePolicy) -> dic
             credit(cause, steps.auc(step).value)
             best = step
 
+    climb("inverted", steps.turned)
     if changes.ending:
         climb("changed_task", steps.reread)
     climb("spurious", steps.pruned)
     climb("spurious", steps.without_cues)
     # If even the best probe so far and the dense one get it backwards, the labels have turned.
     dense = steps.shifted if steps.dense is None else steps.dense
-    turned = max(reached, steps.auc(dense).value) < policy.reversed_auc
+    backwards = max(reached, steps.auc(dense).value) < policy.reversed_auc
     for step in (steps.retrained, dense):
         if steps.auc(step).low > 0.5:
-            climb("changed_task" if turned or changes.unanswerable else "no_transfer", step)
+            climb("changed_task" if backwards or changes.unanswerable else "no_transfer", step)
     retrained = steps.auc(steps.retrained)
     if changes.unanswerable:
         credit("changed_task", steps.start.value)
@@ -87,32 +94,64 @@ def apportion(steps: Ablations, changes: Changes, policy: DiagnosePolicy) -> dic
     return shares
 
 
-def verdict(steps: Ablations, changes: Changes, policy: DiagnosePolicy) -> tuple[str | None, str]:
-    """The main cause, if the probe clearly fell, and the finding in words."""
+def verdict(
+    steps: Ablations,
+    changes: Changes,
+    policy: DiagnosePolicy,
+    differences: Sequence[Change] = (),
+    shortcuts: Sequence[str] = (),
+) -> tuple[str | None, str]:
+    """The main cause, if the probe clearly fell, and the finding: first in words, then figures."""
     shares, fall, aucs = apportion(steps, changes, policy), steps.fall, steps.aucs
-    moved = (
+    cause = max(shares, key=shares.__getitem__) if any(shares.values()) else None
+    if cause:
+        said = [_finding(cause, differences, shortcuts)]
+    elif fall.value >= policy.small_fall:
+        said = ["There are too few rows to tell whether the probe falls."]
+    elif aucs["start"] < policy.weak_auc:
+        said = ["The probe is weak even without shift, so it has little to lose."]
+    else:
+        said = ["The probe shows no fall worth explaining under this shift."]
+    said.append(
         f"AUC goes from {aucs['start']:.3f} to {aucs['shifted']:.3f}, a change of "
         f"{-fall.value:+.3f} (95% interval {-fall.high:+.3f} to {-fall.low:+.3f})."
     )
-    cause = max(shares, key=shares.__getitem__) if any(shares.values()) else None
-    if cause == "unexplained":
-        text = f"{moved} No test here explains {shares[cause] / fall.value:.0%} of the fall."
-    elif cause:
-        share = shares[cause] / fall.value
-        text = f"{moved} The main cause ({share:.0%} of the fall) is that {CAUSES[cause]}."
-    elif fall.value >= policy.small_fall:
-        text = f"There are too few rows to tell whether the probe falls. {moved}"
-    elif aucs["start"] < policy.weak_auc:
-        text = f"The probe is weak even without shift, so it has little to lose. {moved}"
-    else:
-        text = f"The probe shows no fall worth explaining under this shift. {moved}"
+    if cause:
+        what = "No test here explains" if cause == "unexplained" else "That cause accounts for"
+        said.append(f"{what} {shares[cause] / fall.value:.0%} of the fall.")
+    if steps.inverted(policy):
+        said.append("The probe is inverted there: it gets most rows backwards.")
     if changes.new_words:
-        text += " The shifted rows share few words with the training rows, as a translation would."
+        said.append(
+            "The shifted rows share few words with the training rows, as a translation would."
+        )
+    elif carriers := [_changed(own) for own in differences if own.carries_errors][:2]:
+        said.append(f"Its errors gather in the rows that {' and those that '.join(carriers)}.")
     if changes.unanswerable:
-        text += f" The shifted set is not the same task: {'; '.join(changes.unanswerable)}."
+        said.append(f"The shifted set is not the same task: {'; '.join(changes.unanswerable)}.")
     if changes.ending:
-        text += (
-            f" The shifted rows also end differently: {changes.ending}. With max pooling, where "
+        said.append(
+            f"The shifted rows also end differently: {changes.ending}. With max pooling, where "
             f"the ending matters less, the same probe reaches {aucs['reread']:.3f}."
         )
-    return cause, text
+    return cause, " ".join(said)
+
+
+def _finding(cause: str, differences: Sequence[Change], shortcuts: Sequence[str]) -> str:
+    if cause == "inverted":
+        word = next(own for own in differences if own.reverses)
+        return (
+            f"The probe does not follow {word.name}, which reverses what a text says. It is in "
+            f"{word.after:.0%} of the shifted rows, and {word.before:.0%} of the training rows."
+        )
+    if cause == "spurious" and shortcuts:
+        return f"The probe leans on {' and '.join(shortcuts[:2])}, which misleads it under shift."
+    if cause == "unexplained":
+        return "The probe fails under shift, and the cause is unknown."
+    if cause == "no_transfer":
+        return "The model can still do the task under shift, but the probe does not carry over."
+    return f"The probe fails under shift because {CAUSES[cause]}."
+
+
+def _changed(change: Change) -> str:
+    return f"{'have' if change.after > change.before else 'lack'} {change.name}"

@@ -9,9 +9,11 @@ import numpy as np
 
 from interp_probe.analyses import causes, languages, slices
 from interp_probe.analyses.pruning import evidence
-from interp_probe.analyses.pruning.controls import HeldOut, trigger_test
-from interp_probe.analyses.pruning.evidence import Context, Suspect
-from interp_probe.analyses.pruning.selection import Selection, select, spurious
+from interp_probe.analyses.pruning.controls import HeldOut, judged_concept, trigger_test
+from interp_probe.analyses.pruning.evidence import Context, Suspect, SuspectConcept
+from interp_probe.analyses.pruning.repair import repair
+from interp_probe.analyses.pruning.selection import Selection, ruled_out, select, spurious
+from interp_probe.analyses.remedies import remedy
 from interp_probe.config import DiagnoseSettings
 from interp_probe.data.dataset import Dataset
 from interp_probe.data.folds import strict_folds
@@ -26,6 +28,7 @@ from interp_probe.results.pruning import Changes, DiagnosedLatent, DiagnoseResul
 from interp_probe.shortcuts import mining
 from interp_probe.shortcuts.changes import find_changes
 from interp_probe.shortcuts.cues import Cue
+from interp_probe.shortcuts.differences import differences, turned
 from interp_probe.support.progress import track
 
 DEFAULT_LANGUAGE = "French"
@@ -37,16 +40,19 @@ NO_SHIFT = "There are no shifted rows, so there is no fall to explain: add --shi
 
 def run(settings: DiagnoseSettings, folder: Path) -> DiagnoseResult:
     policy = DiagnosePolicy()
+    if settings.augment:
+        raise InputError("--augment repairs a probe, so it is for `prune`. Leave it out here.")
     task, split, context = evidence.prepare(settings, policy)
     if split.shifted:
         need_variety(split.shifted, LEAST_SHIFTED_ROWS, "--shifted, without its copies,")
     extractor, interpreters = context.explainer.extractor, context.explainer.interpreters
     held_out = HeldOut(context, split)
     selection = None if settings.dense or not extractor.source else select(context)
-    suspects = selection.suspects if selection else _dense_suspects(context)
-    probe = (
-        held_out.sparse(selection.refits.fit(selection.top)) if selection else held_out.refitted()
+    suspects, concepts = (
+        (selection.suspects, selection.concepts) if selection else _dense_suspects(context)
     )
+    fitted = selection.refits.fit(selection.top) if selection else held_out.dense
+    probe = held_out.sparse(fitted) if selection else held_out.refitted()
     changes = find_changes(split.train, split.shifted) if split.shifted else Changes()
     result = DiagnoseResult(
         task=task.info,
@@ -56,6 +62,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> DiagnoseResult:
         probe="sae" if selection else "dense",
         verdict=NO_SHIFT,
         cues=list(map(str, spurious(suspects))),
+        concepts=[judged_concept(context, selection, own) for own in concepts],
         confusion=slices.confusion(probe),
         slices=slices.held_out(task, split, probe),
         policy=policy.thresholds(),
@@ -65,8 +72,27 @@ def run(settings: DiagnoseSettings, folder: Path) -> DiagnoseResult:
         result = _with_latents(result, context, settings, selection, held_out, changes)
     if split.shifted:
         with track("Looking for the cause of any fall"):
-            steps, broken = _ablate(context, policy, selection, suspects, held_out, probe)
-        cause, verdict = causes.verdict(steps, changes, policy)
+            steps, broken = _ablate(context, policy, selection, suspects, concepts, held_out, probe)
+            read = partial(
+                extractor.features, "latents" if selection else "dense", pool=settings.pool
+            )
+            found = differences(
+                split.train,
+                split.shifted,
+                probe["shifted"],
+                lambda texts: fitted.probe.decision_function(read(texts)),
+                None if changes.new_words else (context.encoder, extractor),
+                policy,
+            )
+        steps, listed = (
+            replace(steps, turned=turned(probe["shifted"], found)),
+            [own.info for own in found],
+        )
+        every: list[Suspect | SuspectConcept] = [*concepts, *suspects]
+        blamed = [own for own in every if own.judgement.spurious] + broken
+        cause, verdict = causes.verdict(
+            steps, changes, policy, listed, [own.name for own in blamed]
+        )
         result = replace(
             result,
             verdict=verdict,
@@ -76,7 +102,11 @@ def run(settings: DiagnoseSettings, folder: Path) -> DiagnoseResult:
             shares=causes.apportion(steps, changes, policy),
             ladder=steps.aucs,
             changes=changes,
-            broken_cues=list(map(str, broken)),
+            differences=listed,
+            inverted=steps.inverted(policy),
+            remedy=remedy(cause, changes, broken, split, settings),
+            broken_cues=[own.name for own in broken if isinstance(own, Suspect)],
+            broken_concepts=[own.name for own in broken if isinstance(own, SuspectConcept)],
         )
     elif selection:
         result = replace(result, verdict=NO_SHIFT + _across_languages(result, policy))
@@ -88,14 +118,16 @@ def run(settings: DiagnoseSettings, folder: Path) -> DiagnoseResult:
     )
 
 
-def _dense_suspects(context: Context) -> list[Suspect]:
+def _dense_suspects(context: Context) -> tuple[list[Suspect], list[SuspectConcept]]:
     settings = context.settings
     given = [name for name in ABOUT_LATENTS if name in settings.model_fields_set]
     if given:
         raise InputError(f"--{min(given)} is about an SAE's latents. Leave it out, or give --sae.")
     named, found, rest = evidence.find_cues(context)
     _, _, opinions = evidence.review(context, None, [], context.ranker, found)
-    return named + evidence.judge_cues(context, found, rest, opinions)
+    suspects = named + evidence.judge_cues(context, found, rest, opinions)
+    concepts = evidence.name_concepts(context)
+    return suspects, concepts + evidence.find_concepts(context, concepts, spurious(suspects))
 
 
 def _with_latents(
@@ -161,31 +193,42 @@ def _ablate(
     policy: DiagnosePolicy,
     selection: Selection | None,
     suspects: list[Suspect],
+    concepts: list[SuspectConcept],
     held_out: HeldOut,
     probe: slices.Scores,
-) -> tuple[causes.Ablations, list[Cue]]:
-    """The ablations, and the cues that pruning let stand but that the shifted rows break."""
+) -> tuple[causes.Ablations, list[Suspect | SuspectConcept]]:
+    """The ablations, and what pruning let stand but the shifted rows break."""
     train, shifted, seed = context.train, held_out.parts["shifted"], context.settings.seed
     cues, k = spurious(suspects), len(selection.top) if selection else None
+    every: list[Suspect | SuspectConcept] = [*concepts, *suspects]
+
+    def without(more: list[Suspect | SuspectConcept]) -> search.Tested:
+        own = [each.rates.concept for each in more if isinstance(each, SuspectConcept)]
+        made = repair(context, ruled_out(concepts) + own)
+        cut = cues + made.cues + [each.rates.cue for each in more if isinstance(each, Suspect)]
+        return held_out.refitted(k, cut, train=made.rows if made.balanced else None)["shifted"]
+
     if selection:
         peaks = partial(context.explainer.extractor.latents, pool="max")
         same = SparseProbe(len(selection.top), latents=selection.top)
         fitted = search.fit(same, peaks(train.examples), train, "strict", seed)
         reread = fitted.test(peaks(shifted.examples), shifted)
-        pruned = held_out.sparse(selection.refits.fit(selection.kept))["shifted"]
+        pruned = held_out.sparse(selection.repaired.fit(selection.cleared))["shifted"]
     else:
         reread = held_out.refitted(pool="max")["shifted"]
-        pruned = (held_out.refitted(cues=cues) if cues else probe)["shifted"]
+        pruned = without([]) if cues or ruled_out(concepts) else probe["shifted"]
 
     @cache
-    def blind_to(more: tuple[Cue, ...]) -> np.ndarray:
-        broken.update(dict.fromkeys(more))
-        return (held_out.refitted(k, [*cues, *more])["shifted"] if more else pruned).scores
+    def blind_to(places: tuple[int, ...]) -> np.ndarray:
+        broken.update(places)
+        return (without([every[i] for i in places]) if places else pruned).scores
 
     def score(others: Dataset, held: np.ndarray) -> np.ndarray:
-        return blind_to(tuple(s.rates.cue for s in suspects if _is_broken(s, others, policy)))[held]
+        return blind_to(tuple(i for i, s in enumerate(every) if _is_broken(s, others, policy)))[
+            held
+        ]
 
-    broken: dict[Cue, None] = {}
+    broken: set[int] = set()
     blind, as_few = cross_fit(shifted, seed, score), train.each_class(shifted.counts)
     steps = causes.Ablations(
         start=probe["test"].estimate,
@@ -193,12 +236,12 @@ def _ablate(
         labels=shifted,
         shifted=probe["shifted"].contributions,
         reread=reread.contributions,
-        pruned=pruned.contributions if selection or cues else None,
+        pruned=pruned.contributions if selection or cues or ruled_out(concepts) else None,
         without_cues=blind if broken else None,
         dense=held_out.refitted()["shifted"].contributions if selection else None,
         retrained=_retrained(context, shifted),
     )
-    return steps, list(broken)
+    return steps, [every[i] for i in sorted(broken)]
 
 
 def cross_fit(
@@ -213,7 +256,7 @@ def cross_fit(
     if not folds:
         return np.full((len(rows), len(rows.contrasts)), 0.5).squeeze()
     scores = [score(rows.take(others), held) for others, held in folds]
-    return rows.target.out_of_fold(rows.y, [held for _, held in folds], scores)
+    return rows.out_of_fold(folds, scores)
 
 
 def _retrained(context: Context, rows: Dataset) -> np.ndarray:
@@ -232,12 +275,14 @@ def _retrained(context: Context, rows: Dataset) -> np.ndarray:
     return cross_fit(rows, settings.seed, score)
 
 
-def _is_broken(suspect: Suspect, rows: Dataset, policy: DiagnosePolicy) -> bool:
-    """Whether a kept cue stops telling the classes apart.
+def _is_broken(suspect: Suspect | SuspectConcept, rows: Dataset, policy: DiagnosePolicy) -> bool:
+    """Whether a kept cue or concept stops telling the classes apart.
 
     One that is merely gone (translated, say) is not to blame, since it may be the task.
     """
+    if suspect.judgement.spurious:
+        return False
     before = suspect.rates
-    after = mining.measure(before.cue, rows.examples, rows.contrasts[before.contrast].y)
-    fails = (after.auc - 0.5) / (before.auc - 0.5 or 1) < policy.broken_share
-    return fails and not suspect.judgement.spurious and max(after.rates) > policy.broken_rate
+    after = mining.rates(suspect.present(rows), rows.contrasts[before.contrast].y)
+    fails = (after[1] - after[0]) / (before.rates[1] - before.rates[0] or 1) < policy.broken_share
+    return fails and max(after) > policy.broken_rate

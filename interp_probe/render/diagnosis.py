@@ -1,7 +1,8 @@
 """The report of `diagnose`."""
 
-from interp_probe.render.blocks import Block, Cell, Heading, Heat, Table, Text
+from interp_probe.render.blocks import Block, Cell, Heading, Heat, Marked, Table, Text
 from interp_probe.render.common import description, metric_note, opening, voice
+from interp_probe.render.concepts import concepts
 from interp_probe.render.latents import card, edit_test
 from interp_probe.render.slices import breakdown
 from interp_probe.results.pruning import DiagnosedLatent, DiagnoseResult, Translations
@@ -9,9 +10,10 @@ from interp_probe.results.pruning import DiagnosedLatent, DiagnoseResult, Transl
 STEPS = {
     "start": "The SAE probe, on the test rows",
     "shifted": "The same, on the shifted rows",
+    "turned": "The same, reversed where the new word stands",
     "reread": "Its latents, max-pooled",
-    "pruned": "The pruned probe",
-    "without_cues": "A probe that never sees the broken cues",
+    "pruned": "With whatever is spurious pruned",
+    "without_cues": "A probe that does without what the shift breaks",
     "dense": "The dense probe",
     "retrained": "A dense probe trained on shifted rows (held out)",
     "as_few": "The same method on as many training rows (held out)",
@@ -19,16 +21,22 @@ STEPS = {
 DENSE_STEPS = {
     "start": "The dense probe, on the test rows",
     "reread": "A dense probe on max-pooled activations",
-    "pruned": "A dense probe that never sees the shortcuts",
+    "pruned": "A dense probe that does without the shortcuts",
 }
 SHOWN_LATENTS = 8
 
 
 def diagnose(result: DiagnoseResult) -> list[Block]:
     blocks = [*opening("Diagnosis", result.task), Text(result.verdict, "verdict")]
+    if remedy := result.remedy:
+        blocks.append(Text(f"What to do: {remedy.advice}", "good"))
+        blocks += [Text(remedy.command, "command")] if remedy.command else []
+    blocks += _differences(result)
     if result.ladder:
         shares: list[list[Cell]] = [
-            [text.capitalize(), result.shares[cause]] for cause, text in result.causes.items()
+            [text.capitalize(), result.shares[cause]]
+            for cause, text in result.causes.items()
+            if result.shares[cause]
         ]
         if any(result.shares.values()):
             blocks += [Heading("The fall, by cause"), Table(["Cause", "AUC lost"], shares)]
@@ -38,11 +46,11 @@ def diagnose(result: DiagnoseResult) -> list[Block]:
         ]
         blocks += [Heading("The measurements behind it"), Table(["Probe", "AUC"], steps)]
         blocks += metric_note(result.task)
-    if broken := result.broken_cues:
-        text = f"Under shift, these cues stop telling the classes apart: {', '.join(broken)}."
-        blocks.append(Text(f"{text} `prune` sees no shifted labels, so give it --ignore."))
+    if broken := "; ".join(result.broken_concepts + result.broken_cues):
+        blocks.append(Text(f"Under shift, these stop telling the classes apart: {broken}."))
     if result.cues:
         blocks.append(Text(f"Shortcuts in the training rows: {', '.join(result.cues)}."))
+    blocks += concepts([own for own in result.concepts if own.verdict != "fitting"])
     blocks += breakdown(
         result, result.confusion, "the dense probe" if result.probe == "dense" else "the SAE probe"
     )
@@ -68,6 +76,24 @@ def diagnose(result: DiagnoseResult) -> list[Block]:
     for latent in latents:
         blocks += card(latent, f"Latent {latent.id}", page_only=True)
     return blocks
+
+
+def _differences(result: DiagnoseResult) -> list[Block]:
+    if not result.differences:
+        none = "No word or concept is clearly commoner or rarer in the shifted rows."
+        return [Text(none, "note")] if "change_gap" in result.policy and result.ladder else []
+    carries = {True: "yes", False: "no", None: "unknown"}
+    rows: list[list[Cell]] = [
+        [
+            [own.name, *(Marked(text, []) for text in own.examples)],
+            f"{own.before:.0%}",
+            f"{own.after:.0%}",
+            "it reverses the text" if own.reverses else carries[own.carries_errors],
+        ]
+        for own in result.differences
+    ]
+    columns = ["Gained or lost, with an example", "Training rows", "Shifted rows", "Carries errors"]
+    return [Heading("What changed in the text"), Table(columns, rows)]
 
 
 def _languages(

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import platform
+import shlex
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -98,6 +99,24 @@ def plain_settings(settings: Settings) -> Record:
 def lasting_settings(settings: Settings) -> Record:
     """Those that affect one task's results, for keying work that a later run may take up."""
     return {k: v for k, v in plain_settings(settings).items() if k not in {*INCIDENTAL, "tasks"}}
+
+
+def command_line(command: str, kind: type[Settings], settings: Settings, changes: Record) -> str:
+    """A command of some `kind`, with those options of this run that it takes, and some changes."""
+    plain, words = plain_settings(settings), ["interp-probe", command]
+    usual = kind(**{"data": plain["data"]})  # some defaults depend on it
+    given = {
+        name: plain[name]
+        for name in plain
+        if name in kind.model_fields and name not in INCIDENTAL
+        if name == "data" or getattr(settings, name) != getattr(usual, name)
+    }
+    for name, value in (given | changes).items():
+        flag = "--" + name.replace("_", "-")
+        for own in value if isinstance(value, list) else [value]:
+            if own is not None and own is not False:
+                words += [flag] if own is True else [flag, str(own)]
+    return shlex.join(words)
 
 
 def _inputs(settings: Settings) -> dict[str, str | None]:
