@@ -53,7 +53,7 @@ CASES = {
         (151, "!!", "end", 1.0),
     ],
 }
-CLEAN_TASKS = [113, 107, 139, 125, 5, 66, 22, 133, 96, 128]
+CLEAN_TASKS = [6, 7, 50, 67, 69, 75, 78, 83, 105, 115]  # drawn by lot, and not tuned on
 FOLDERS = count()
 
 

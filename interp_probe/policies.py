@@ -58,6 +58,8 @@ class ConceptPolicy(CuePolicy):
     between: float = 0.07  # the share of rows that may lie between two sources
     concept_auc: float = 0.73
     concept_gap: float = 0.33  # between its rates in a class and outside it
+    # Under this gap a source is only reported: a sort of name or title can form one.
+    source_gap: float = 0.5
     same_concept: float = 0.7  # the correlation from which two concepts are one
     false_alarm: float = 0.01  # the chance of any false shortcut, across all those tried
 

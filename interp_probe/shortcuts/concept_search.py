@@ -120,6 +120,8 @@ def judge(
     words = found.concept.words if found.concept.kind == "topic" else []
     if words and (near := likeness(encoder, reader.description, words[:1])[0]) >= policy.related:
         return Judgement(0.8, False, f"It is close to the task (similarity {near:.2f}).")
+    if not words and found.gap < policy.source_gap:
+        return Judgement(0.3, False, "It goes with the label too loosely to judge.", known=False)
     scores = found.concept.score(reader.rows)
     reading = reader.read(scores if words else scores > 0, dict.fromkeys(words, 1.0))
     reading = replace(reading, is_source=not words)
