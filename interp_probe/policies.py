@@ -61,6 +61,7 @@ class ConceptPolicy(CuePolicy):
     # Under this gap a source is only reported: a sort of name or title can form one.
     source_gap: float = 0.5
     same_concept: float = 0.7  # the correlation from which two concepts are one
+    same_rows: float = 0.95  # on which a concept agrees with a cue, if it is only that cue
     false_alarm: float = 0.01  # the chance of any false shortcut, across all those tried
 
 

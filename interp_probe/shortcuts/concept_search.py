@@ -93,10 +93,13 @@ def find(
     ]
     candidates += sorted(topics, key=lambda own: -abs(measure(own, search).auc - 0.5))
     bare = replace(confirm, examples=[without(text, cues) for text in confirm.examples])
+    marked = [cue.present(rows.examples) == side for cue in cues for side in (True, False)]
 
     def holds(concept: Concept) -> bool:
         whole, before = measure(concept, rows), measure(concept, search)
         if whole.gap < policy.concept_gap or abs(whole.auc - 0.5) < policy.concept_auc - 0.5:
+            return False
+        if any(np.mean(concept.present(rows) == has) > policy.same_rows for has in marked):
             return False
         y = confirm.contrasts[before.contrast].y
         held, cut = (concept.score(own) * np.sign(before.auc - 0.5) for own in (confirm, bare))
