@@ -24,6 +24,7 @@ class Fitted:
     choice: Candidate
     validation: float | None  # the AUC or R²; None if there were too few rows to hold any out
     contributions: np.ndarray | None = None  # of each training row while held out; strict only
+    scores: np.ndarray | None = None  # the same rows' scores
 
     def test(self, X: Any, labels: Labels) -> "Tested":
         return Tested(labels, self.probe.decision_function(X))
@@ -104,16 +105,16 @@ def _fit(probe: Probe, X: Any, labels: Labels, protocol: str, folds: list[Fold])
 
     columns = Z.shape[1] if Z.ndim == 2 else 0
     candidates = probe.candidates(min(len(rows) for rows, _ in folds), columns)
-    contributions = None
     if protocol == "paper":
         choice, validation = _paper_search(probe, Z, labels, folds, candidates)
-    else:
-        choice, contributions = _strict_search(
-            probe, X, Z, labels, folds, candidates, final.offset_
-        )
-        validation = labels.estimate(contributions).value
+        final.set_params(**choice).fit_head(Z, labels)
+        return Fitted(final, choice, validation)
+    choice, by_fold = _strict_search(probe, X, Z, labels, folds, candidates, final.offset_)
+    contributions = labels.out_of_fold(folds, by_fold)
     final.set_params(**choice).fit_head(Z, labels)
-    return Fitted(final, choice, validation, contributions)
+    scores = np.zeros((len(labels), *by_fold[0].shape[1:]))  # a row in no fold has no score
+    scores[np.concatenate([held for _, held in folds])] = np.concatenate(by_fold)
+    return Fitted(final, choice, labels.estimate(contributions).value, contributions, scores)
 
 
 def _paper_search(
@@ -139,7 +140,7 @@ def _strict_search(
     folds: list[Fold],
     candidates: list[Candidate],
     offset: Any,
-) -> tuple[Candidate, np.ndarray]:
+) -> tuple[Candidate, list[np.ndarray]]:
     """The candidate with the least held-out loss, which is steadier than AUC.
 
     Each fold is scored with the choice of the others, so that validation is free of the luck of
@@ -176,4 +177,4 @@ def _strict_search(
 
     scores = [table[i] for table, i in zip(tables, by_others, strict=True)]
     scores += [table[0] for table in each(partial(trials, [candidates[best]]), folds[screened:])]
-    return candidates[best], labels.out_of_fold(folds, scores)
+    return candidates[best], scores
