@@ -1,47 +1,18 @@
-"""The agent's work on descriptions. Its tools read activations and nothing else."""
+"""Has an agent test a description, and keeps its revision if that scores better."""
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from collections.abc import Sequence
 
 import numpy as np
-import regex
-from pydantic import Field
 
 from interp_probe.latents.evidence import Evidence
 from interp_probe.latents.llm_interpreter import (
     MOST_DESCRIPTION_CHARACTERS,
     LLMInterpreter,
-    shown,
-    with_strengths,
 )
 from interp_probe.latents.score import Description, Question
-from interp_probe.latents.windows import window
+from interp_probe.latents.tools import LatentTools
 from interp_probe.llm import agent, prompts
-from interp_probe.llm.messages import Answer
 from interp_probe.results.latents import Revision, Validation
-from interp_probe.support.words import swap, whole
-
-Sentence = Annotated[str, Field(min_length=1, max_length=400)]
-
-
-class ReadActivations(Answer):
-    """Run the model on your own texts, and see the latent's strength on each token."""
-
-    texts: Annotated[list[Sentence], Field(min_length=1, max_length=12)]
-
-
-class EditText(Answer):
-    """Swap a word or phrase in a text for another, or for "" to delete it, and compare."""
-
-    text: Sentence
-    old: Sentence
-    new: Annotated[str, Field(max_length=400)]
-
-
-class MoreExamples(Answer):
-    """See real examples, not shown before, where the latent fires."""
-
-    count: Annotated[int, Field(ge=1, le=12)]
 
 
 def revise(
@@ -87,43 +58,6 @@ def revise(
 
 
 def _experiment(evidence: Evidence, description: Description) -> agent.Experiment:
-    first = shown(evidence)[::2]
-    unseen = [example for example in evidence.firing if example not in first]
-    unseen = unseen[::7] + [example for i, example in enumerate(unseen) if i % 7]
-
-    def read(texts: list[str]) -> list[dict[str, Any]]:
-        trace = evidence.tracer(texts)
-        examples = [window(trace, row, whole=True) for row in range(len(texts))]
-        return [
-            {
-                "text": example.marked,
-                "firing": [
-                    [example.text[start:end], round(10 * value / evidence.peak, 1)]
-                    for start, end, value in example.marks
-                ],
-            }
-            for example in examples
-        ]
-
-    def edit(call: EditText) -> Any:
-        pattern = regex.compile(whole(call.old), regex.IGNORECASE)
-        if not pattern.search(call.text):
-            return "The text does not contain that word or phrase."
-        before, after = read([call.text, swap(call.text, pattern, call.new)])
-        return {"before": before, "after": after}
-
-    def more(call: MoreExamples) -> Any:
-        some, unseen[: call.count] = unseen[: call.count], []
-        return with_strengths(some, evidence.peak) or "There are no more."
-
-    values = {
-        "rounds": agent.ROUNDS,
-        "description": description.text,
-        "firing": with_strengths(first, evidence.peak),
-    }
-    tools: dict[type[Answer], Callable[[Any], Any]] = {
-        ReadActivations: lambda call: read(call.texts),
-        EditText: edit,
-        MoreExamples: more,
-    }
-    return agent.Experiment(prompts.build("agent", None, values), tools)
+    own = LatentTools(evidence)
+    values = {"rounds": agent.ROUNDS, "description": description.text, "firing": own.first}
+    return agent.Experiment(prompts.build("agent", None, values), own.tools)

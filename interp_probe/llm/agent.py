@@ -15,6 +15,10 @@ ROUNDS = 6
 CALLS_A_ROUND = 6
 
 
+class BadCall(Exception):
+    """A tool cannot do what it was asked. The message goes back to the model."""
+
+
 class Submit(Answer):
     """Give your final answer, and end."""
 
@@ -25,6 +29,7 @@ class Submit(Answer):
 class Experiment:
     request: Request[Any]
     tools: dict[type[Answer], Callable[[Any], Any]]
+    rounds: int = ROUNDS
     transcript: list[ToolCall] = field(default_factory=list)
     submitted: str | None = None
 
@@ -37,7 +42,7 @@ def run(client: Client, experiments: Sequence[Experiment]) -> None:
     running = list(experiments)
     for experiment in running:
         experiment.request = client.fitted(experiment.opening)
-    for number in range(1, ROUNDS + 1):
+    for number in range(1, max((own.rounds for own in running), default=0) + 1):
         outcomes = client.ask([e.request for e in running], f"Experimenting, round {number}")
         going = []
         for experiment, outcome in zip(running, outcomes, strict=True):
@@ -48,20 +53,20 @@ def run(client: Client, experiments: Sequence[Experiment]) -> None:
                     experiment.request = replace(experiment.request, prompt=prompt)
                     going.append(experiment)
                 continue
-            results = []
+            results, turns_left = [], experiment.rounds - number
             for place, call in enumerate(outcome.reply.calls):
-                result = _use(experiment, call) if place < CALLS_A_ROUND else "Too many calls."
+                result = use(experiment, call) if place < CALLS_A_ROUND else "Too many calls."
                 entry = ToolCall(tool=call["name"], arguments=call["arguments"], result=result)
                 experiment.transcript.append(entry)
-                left = {"result": result, "turns_left": ROUNDS - number}
+                left = {"result": result, "turns_left": turns_left}
                 results.append(json.dumps(left, ensure_ascii=False))
             if experiment.submitted is None:
                 history = (*experiment.request.history, Turn(outcome.reply, results))
                 experiment.request = replace(experiment.request, history=history)
                 if not client.fits(experiment.request):
-                    experiment.request = client.fitted(_restart(experiment, ROUNDS - number))
+                    experiment.request = client.fitted(_restart(experiment, turns_left))
                 going.append(experiment)
-        running = going
+        running = [own for own in going if number < own.rounds]
 
 
 def _restart(experiment: Experiment, turns_left: int) -> Request[Any]:
@@ -76,8 +81,9 @@ def _restart(experiment: Experiment, turns_left: int) -> Request[Any]:
     return replace(opening, prompt=prompt, vital=(*opening.vital, *results))
 
 
-def _use(experiment: Experiment, call: dict[str, Any]) -> Any:
-    tool = next((t for t in experiment.request.tools if tool_name(t) == call["name"]), None)
+def use(experiment: Experiment, call: dict[str, Any]) -> Any:
+    """The result of one call. A mistake in it is answered in words, so that it can be mended."""
+    tool = next((t for t in experiment.opening.tools if tool_name(t) == call["name"]), None)
     if tool is None:
         return "There is no such tool."
     try:
@@ -87,4 +93,7 @@ def _use(experiment: Experiment, call: dict[str, Any]) -> Any:
     if isinstance(arguments, Submit):
         experiment.submitted = arguments.description.strip()
         return "Received."
-    return experiment.tools[tool](arguments)
+    try:
+        return experiment.tools[tool](arguments)
+    except BadCall as error:
+        return str(error)
