@@ -85,7 +85,7 @@ def run(settings: DiagnoseSettings, folder: Path) -> DiagnoseResult:
                 policy,
             )
         steps, listed = (
-            replace(steps, turned=turned(probe["shifted"], found)),
+            replace(steps, turned=turned(split.shifted, probe["shifted"], found)),
             [own.info for own in found],
         )
         every: list[Suspect | SuspectConcept] = [*concepts, *suspects]

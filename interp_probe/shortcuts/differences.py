@@ -13,7 +13,7 @@ from interp_probe.policies import DiagnosePolicy
 from interp_probe.probes.search import Tested
 from interp_probe.results.pruning import Change
 from interp_probe.shortcuts import concept_search, mining
-from interp_probe.shortcuts.concepts import Space
+from interp_probe.shortcuts.concepts import Concept, Space
 from interp_probe.shortcuts.cues import Cue
 from interp_probe.support import stats
 
@@ -25,8 +25,55 @@ SHORT = 300  # characters: in a longer text, one word reverses too little to be 
 @dataclass(frozen=True)
 class Found:
     info: Change
-    present: np.ndarray  # in each shifted row
-    cue: Cue | None = None
+    signal: Cue | Concept
+
+    def present(self, rows: Dataset) -> np.ndarray:
+        own = self.signal
+        return own.present(rows.examples) if isinstance(own, Cue) else own.present(rows)
+
+
+def find(
+    train: Sequence[str],
+    shifted: Sequence[str],
+    models: tuple[Extractor, Extractor] | None,
+    policy: DiagnosePolicy,
+) -> list[Found]:
+    """Whatever tells two sets of texts apart, as if that were the label.
+
+    `models` are an encoder and the probed one; with none, as for another language, words are
+    only counted.
+    """
+    sides = [[own[i] for i in spread(len(own), MOST_ROWS)] for own in (train, shifted)]
+    both = Dataset.build(sum(sides, []), Labels.of(np.repeat([0, 1], list(map(len, sides)))))
+    found, cues = [], []
+    for mined in mining.mine(both.examples, both.y, policy.change_gap, MOST_CUES):
+        gained = mined.auc > 0.5
+        having = [text for text in sides[gained] if mined.cue.found(text)]
+        reversing = reversal(mined.cue, having) if gained and models else None
+        cue = reversing or mined.cue
+        before, after = mining.measure(cue, both.examples, both.y).rates
+        info = Change(
+            name=str(cue),
+            kind="cue",
+            before=before,
+            after=after,
+            carries_errors=None,
+            reverses=bool(reversing),
+            examples=[concept_search.clip(min(having[:PAIRS], key=len))],
+        )
+        found.append(Found(info, cue))
+        cues += [cue] * (cue.kind != "case")
+    for own in concept_search.find(Space(both, *models), policy, cues) if models else []:
+        info = Change(
+            name=own.concept.name,
+            kind="concept",
+            before=own.rates[0],
+            after=own.rates[1],
+            carries_errors=None,
+            examples=own.examples[:1],
+        )
+        found.append(Found(info, own.concept))
+    return found
 
 
 def differences(
@@ -37,50 +84,15 @@ def differences(
     models: tuple[Extractor, Extractor] | None,
     policy: DiagnosePolicy,
 ) -> list[Found]:
-    """Whatever tells the two sets apart, as if that were the label.
-
-    `score` is the probe that was `tested` on the shifted rows. `models` are an encoder and
-    the probed one; with none, as for another language, words are only counted.
-
-    """
-    sides = [own.take(spread(len(own), MOST_ROWS)).examples for own in (train, shifted)]
-    both = Dataset.build(sum(sides, []), Labels.of(np.repeat([0, 1], list(map(len, sides)))))
+    """`find`, with whether each carries errors. `score` is the probe that was `tested`."""
     found = []
-    for mined in mining.mine(both.examples, both.y, policy.change_gap, MOST_CUES):
-        gained = mined.auc > 0.5
-        having = [text for text in sides[gained] if mined.cue.found(text)]
-        words = [Cue("phrase", word) for word in mined.cue.text.split()[:MOST_WORDS]]
-        readable = gained and models and not mined.cue.is_formatting
-        reversing = next((own for own in words if readable and _reverses(own, having)), None)
-        cue = reversing or mined.cue
-        before, after = mining.measure(cue, both.examples, both.y).rates
-        present = cue.present(shifted.examples)
-        carries = gathers(tested, present == (after > before), policy)
-        if carries is None and after > before:  # nearly every row has it, so it is cut out
+    for own in find(train.examples, shifted.examples, models, policy):
+        gained, cue = own.info.after > own.info.before, own.signal
+        carries = gathers(tested, own.present(shifted) == gained, policy)
+        if carries is None and gained and isinstance(cue, Cue):  # nearly every row has it
             cut = Tested(shifted, score([cue.remove(text) for text in shifted.examples]))
             carries = (gain := cut.against(tested)).low > 0 and gain.value >= policy.small_fall
-        info = Change(
-            name=str(cue),
-            kind="cue",
-            before=before,
-            after=after,
-            carries_errors=carries,
-            reverses=bool(reversing),
-            examples=[concept_search.clip(min(having[:PAIRS], key=len))],
-        )
-        found.append(Found(info, present, cue))
-    cues = [own.cue for own in found if own.cue and own.cue.kind != "case"]
-    for own in concept_search.find(Space(both, *models), policy, cues) if models else []:
-        present, (before, after) = own.concept.present(shifted), own.rates
-        info = Change(
-            name=own.concept.name,
-            kind="concept",
-            before=before,
-            after=after,
-            carries_errors=gathers(tested, present == (after > before), policy),
-            examples=own.examples[:1],
-        )
-        found.append(Found(info, present))
+        found.append(replace(own, info=replace(own.info, carries_errors=carries)))
     return sorted(found, key=lambda own: (not own.info.reverses, not own.info.carries_errors))
 
 
@@ -98,9 +110,9 @@ def gathers(tested: Tested, changed: np.ndarray, policy: DiagnosePolicy) -> bool
     return effect.value <= -max(policy.small_fall, policy.gathers * effect.error)
 
 
-def turned(tested: Tested, found: Sequence[Found]) -> np.ndarray | None:
+def turned(shifted: Dataset, tested: Tested, found: Sequence[Found]) -> np.ndarray | None:
     """Placements, if the probe's answer is reversed wherever a new word reverses the text."""
-    reversing = [own.present for own in found if own.info.reverses]
+    reversing = [own.present(shifted) for own in found if own.info.reverses]
     if not reversing or tested.scores.ndim > 1:
         return None
     where = np.any(reversing, axis=0)
@@ -108,6 +120,12 @@ def turned(tested: Tested, found: Sequence[Found]) -> np.ndarray | None:
     return replace(
         tested, scores=np.where(where, centre - tested.scores, tested.scores)
     ).contributions
+
+
+def reversal(cue: Cue, having: Sequence[str]) -> Cue | None:
+    """The word of the cue, if any, that makes the texts `having` it say the opposite."""
+    words = [] if cue.is_formatting else cue.text.split()[:MOST_WORDS]
+    return next((own for word in words if _reverses(own := Cue("phrase", word), having)), None)
 
 
 def _reverses(cue: Cue, having: Sequence[str]) -> bool:
