@@ -19,12 +19,8 @@ class Classifier:
     def __init__(self, name: str, device: str, dtype: str, max_tokens: int):
         """A `dtype` of "auto" is bfloat16 where that is fast."""
         self.checkpoint, self._options = hub.locate(name), (device, dtype, max_tokens)
-        self._store = Store(
-            model=self.checkpoint.name,
-            view="logits",
-            stamp=self.checkpoint.stamp,
-            options=self._options,
-        )
+        key = {"model": self.checkpoint.stamp, "hook": "its head", "view": "logits"}
+        self._store = Store(**key, device=device, dtype=dtype, max_tokens=max_tokens)
         config = self.checkpoint.config
         names = config.get("id2label") or {code: f"LABEL_{code}" for code in range(2)}
         self.labels: list[str] = [names[code] for code in sorted(names, key=int)]
