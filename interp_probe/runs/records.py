@@ -104,12 +104,12 @@ def lasting_settings(settings: Settings) -> Record:
 def command_line(command: str, kind: type[Settings], settings: Settings, changes: Record) -> str:
     """A command of some `kind`, with those options of this run that it takes, and some changes."""
     plain, words = plain_settings(settings), ["interp-probe", command]
-    usual = kind(**{"data": plain["data"]})  # some defaults depend on it
+    usual = plain_settings(kind(**{"data": plain["data"]}))  # some defaults depend on it
     given = {
         name: plain[name]
         for name in plain
         if name in kind.model_fields and name not in INCIDENTAL
-        if name == "data" or getattr(settings, name) != getattr(usual, name)
+        if name == "data" or plain[name] != usual[name]
     }
     for name, value in (given | changes).items():
         flag = "--" + name.replace("_", "-")
