@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 Z95 = 1.959964
 FEW_ROWS = 10  # in a class: with fewer, an AUC says little
@@ -137,3 +137,39 @@ def regress(values: np.ndarray, *columns: np.ndarray) -> list[Estimate]:
     weights = inverse @ (values @ X)
     errors = np.sqrt(inverse.diagonal() * np.square(values - X @ weights).sum() / freedom)
     return [Estimate(w, e, freedom, UNBOUNDED) for w, e in np.c_[weights, errors][:-1].tolist()]
+
+
+@dataclass(frozen=True)
+class Excess:
+    """How often something happens inside some rows, and in other rows of the same strata."""
+
+    rows: int
+    rate: float
+    expected: float
+    chance: float  # of so many, if it made no difference whether a row is inside
+
+
+def excess(
+    events: np.ndarray, inside: np.ndarray, strata: np.ndarray, groups: np.ndarray
+) -> Excess | None:
+    """The exact, one-sided Cochran-Mantel-Haenszel test, widened by the groups' design effect.
+
+    A stratum that lies wholly inside or outside says nothing. If all do, the answer is None.
+    """
+    from scipy.stats import hypergeom
+
+    shared = np.intersect1d(strata[inside], strata[~inside])
+    if not len(shared):
+        return None
+    chances, expected, influence = np.ones(1), 0.0, np.zeros(len(events))
+    for own in (strata == stratum for stratum in shared):
+        drawn, happened = int(inside[own].sum()), int(events[own].sum())
+        counts = np.arange(min(drawn, happened) + 1)
+        chances = np.convolve(chances, hypergeom.pmf(counts, own.sum(), happened, drawn))
+        expected += drawn * events[own & ~inside].mean()
+        influence[own] = (inside[own] - inside[own].mean()) * (events[own] - events[own].mean())
+    inside = inside & np.isin(strata, shared)
+    widening = Estimate(0, 1).clustered(influence - influence.mean(), groups).error
+    chance = ndtr(ndtri(min(chances[int(events[inside].sum()) :].sum(), 1)) / widening)
+    rows = int(inside.sum())
+    return Excess(rows, float(events[inside].mean()), float(expected / rows), float(chance))
