@@ -26,7 +26,7 @@ def find_changes(train: Dataset, shifted: Dataset) -> Changes:
     each = SAMPLE_ROWS // len(kinds := np.unique(strata))
     sample = [_plain(train.take(np.flatnonzero(strata == kind)[:each])) for kind in kinds]
     moved = _plain(shifted.take(spread(len(shifted), SAMPLE_ROWS)))
-    new_words = _has_new_words([text for own in sample for text in own], moved)
+    new_words = has_new_words([text for own in sample for text in own], moved)
     *classes, there = (_rates(texts) for texts in (*sample, moved))
     keys = sorted({key for own in (*classes, there) for key in own})
     marks = [key for key in keys if key[0] == "end" and Cue(*key).is_formatting]
@@ -66,7 +66,7 @@ def _plain(part: Dataset) -> list[str]:
     return [unicodedata.normalize("NFKC", text) for text in part.examples]
 
 
-def _has_new_words(train: list[str], shifted: list[str]) -> bool:
+def has_new_words(train: list[str], shifted: list[str]) -> bool:
     def words(texts: list[str]) -> list[str]:
         return [word for text in texts for word in WORD.findall(text.lower()) if word[0].isalpha()]
 

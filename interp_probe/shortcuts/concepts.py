@@ -7,12 +7,13 @@ between. Neither measure may hold the label itself, or balancing would take the 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 
 from interp_probe.data.dataset import Dataset
@@ -73,7 +74,7 @@ class Space:
 
         def measure(rows: Dataset) -> np.ndarray:
             nearest = self.has(rows).multiply(nearness).max(axis=1).toarray()
-            return np.column_stack([nearest, self._meanings(rows) @ meaning])
+            return np.column_stack([nearest, self.meanings(rows) @ meaning])
 
         units = 1 / (measure(self.rows).std(axis=0) + 1e-9)
         cut = two_means(measure(self.rows) @ units)
@@ -110,7 +111,30 @@ class Space:
         name += f" (the rest has {listed(theirs[:3])})" * bool(theirs)
         return Concept("source", name, ours, lambda rows: score(rows)[:, None] > 0, score), between
 
-    def _meanings(self, rows: Dataset) -> np.ndarray:
+    def clusters(self, count: int) -> list[Concept]:
+        """Topics by k-means on the texts' meanings, each named by the words that mark it."""
+        centres = (
+            KMeans(count, n_init=1, random_state=0).fit(self.meanings(self.rows)).cluster_centers_
+        )
+
+        def margin(place: int, rows: Dataset) -> np.ndarray:
+            distances = euclidean_distances(self.meanings(rows), centres)
+            return np.asarray(np.delete(distances, place, axis=1).min(axis=1) - distances[:, place])
+
+        def topic(place: int) -> Concept:
+            score = partial(margin, place)
+            words = list(_marks(self.rows.examples, score(self.rows) > 0))
+            return Concept(
+                "topic",
+                f"the topic of {listed(words)}",
+                words,
+                lambda rows: score(rows)[:, None],
+                score,
+            )
+
+        return list(map(topic, range(count)))
+
+    def meanings(self, rows: Dataset) -> np.ndarray:
         return np.asarray(self._read(tuple(rows.examples))[1])
 
     def telling(self, gaps: np.ndarray) -> np.ndarray:
@@ -134,7 +158,7 @@ class Space:
         """The encoder's meaning beside the probed model's activations, which also show style."""
 
         def views(rows: Dataset) -> list[np.ndarray]:
-            return [self._meanings(rows), self.model.dense(rows.examples, "mean")]
+            return [self.meanings(rows), self.model.dense(rows.examples, "mean")]
 
         moments = [(own.mean(axis=0), own.std(axis=0) + 1e-6) for own in views(self.rows)]
 
@@ -163,10 +187,14 @@ def _words(text: str) -> list[str]:
 
 def _marks(texts: Sequence[str], inside: np.ndarray) -> Counter[str]:
     """The words and marks that are common inside and rare outside."""
-    counter = CountVectorizer(tokenizer=tokens, token_pattern=None, binary=True)
-    has = counter.fit_transform(texts)
+    has, names = _table(tuple(texts))
     here, there = (np.asarray(has[own].mean(axis=0)).ravel() for own in (inside, ~inside))
     telling = (here - there) * (here / (here + there)) ** 8
-    names = counter.get_feature_names_out()
     best = np.argsort(-telling, kind="stable")[:SHOWN_WORDS]
     return Counter({names[i]: telling[i] for i in best if telling[i] > 0})
+
+
+@lru_cache(maxsize=1)
+def _table(texts: tuple[str, ...]) -> tuple[Any, np.ndarray]:
+    counter = CountVectorizer(tokenizer=tokens, token_pattern=None, binary=True)
+    return counter.fit_transform(texts), counter.get_feature_names_out()
