@@ -115,7 +115,16 @@ def values(table: Table, column: int) -> np.ndarray:
 
 
 def numbers(table: Table, column: int) -> np.ndarray:
-    written = [cell.strip().replace("\u2212", "-") for cell in cells(table, column)]
+    found = as_numbers(cells(table, column))
+    for row in np.flatnonzero(np.isnan(found))[:1].tolist():
+        remedy = "--target number needs a plain number in every row, such as 1234.5."
+        _refuse(table, column, row, f"{remedy} Mend the row, or delete it.")
+    return found
+
+
+def as_numbers(written: Sequence[str]) -> np.ndarray:
+    """NaN where a cell holds none."""
+    written = [cell.strip().replace("\u2212", "-") for cell in written]
     # A comma marks decimals where it cannot be marking thousands.
     commas = [cell for cell in written if "," in cell]
     if not any("." in cell for cell in written) and not all(
@@ -126,10 +135,7 @@ def numbers(table: Table, column: int) -> np.ndarray:
     for row, cell in enumerate(written):
         with suppress(ValueError):
             found[row] = float(cell)
-        if not abs(found[row]) < 1e30:
-            remedy = "--target number needs a plain number in every row, such as 1234.5."
-            _refuse(table, column, row, f"{remedy} Mend the row, or delete it.")
-    return found
+    return np.where(np.abs(found) < 1e30, found, math.nan)
 
 
 def matrix(table: Table, column: int) -> np.ndarray:

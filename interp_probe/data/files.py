@@ -191,12 +191,10 @@ def _dataset(
 
     others = {
         name: columns.values(table, columns.find(table, name, (), option))
-        for name, option in (
-            (settings.group_column, "--group-column"),
-            (settings.slice_column, "--slice-column"),
-            *((name, "--ignore-column") for name in getattr(settings, "ignore_column", ())),
-        )
-        if name and (matches(table.columns, [name]) or (option != "--slice-column" and not flag))
+        for name, option in _other_columns(settings)
+        if matches(table.columns, [name])
+        or option == "--prediction-column"
+        or (option != "--slice-column" and not flag)
     }
     if settings.group_column in others:  # a row with no value is a group of its own
         first: dict[object, int] = {}
@@ -208,6 +206,17 @@ def _dataset(
         examples = [hashlib.sha256(row.tobytes()).hexdigest() for row in inputs.activations]
     data = Dataset.build(examples, labels, columns=others, activations=inputs.activations)
     return data, replace(inputs.read, label=table.columns[column].strip())
+
+
+def _other_columns(settings: DataSettings) -> list[tuple[str, str]]:
+    """Each with the option that names it."""
+    named = [
+        (settings.group_column, "--group-column"),
+        (settings.slice_column, "--slice-column"),
+        (getattr(settings, "prediction_column", None), "--prediction-column"),
+        *((name, "--ignore-column") for name in getattr(settings, "ignore_column", ())),
+    ]
+    return [(name, option) for name, option in named if name]
 
 
 def read_labels(table: Table, column: int, spellings: Spellings) -> list[str]:
@@ -273,12 +282,8 @@ def _need_options_met(task: Task, settings: DataSettings) -> None:
             f"--role is for pairs and chats, and {task.name} holds neither. Leave it out, give "
             "--text-column twice, or give a `messages` column."
         )
-    for name, flag in (
-        (settings.group_column, "--group-column"),
-        (settings.slice_column, "--slice-column"),
-        *((name, "--ignore-column") for name in getattr(settings, "ignore_column", ())),
-    ):
-        if name and not any(name in part.columns for part in parts):
+    for name, flag in _other_columns(settings):
+        if not any(name in part.columns for part in parts):
             columns.find(task.source or Table(task.name, ["text", "label"], []), name, (), flag)
     for part in parts:
         need_few_slices(part.column(settings.slice_column))
