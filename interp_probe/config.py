@@ -271,6 +271,24 @@ class DiagnoseSettings(PruneSettings):
     ] = None
 
 
+class StudySettings(RunSettings, SaeSettings, DataSettings):
+    """What is to be investigated, whoever leads."""
+
+    prediction_column: Annotated[
+        Text | None, option("Study the classifier whose labels or scores these are.", "NAME")
+    ] = None
+    classifier: Annotated[
+        Text | None, option("Study this Hugging Face classifier, or a run's saved probe.", "NAME")
+    ] = None
+    dense: Annotated[bool, option("Study the dense probe [default if there is no SAE].")] = False
+    pool: Annotated[Pool, option(POOL_HELP)] = "max"
+    k: Annotated[int, option("Latents in the SAE probe.", ge=1, le=512)] = 64
+
+
+class InvestigateSettings(LLMSettings, StudySettings):
+    pass
+
+
 class AuditSettings(RunSettings, ReadingSettings, SaeSettings, DataSettings):
     tasks: Tasks = ()
     corpus: Annotated[Any, option("More texts to describe latents from.", "FILE")] = None

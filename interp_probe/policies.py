@@ -91,6 +91,18 @@ class DiagnosePolicy(PrunePolicy):
 
 
 @dataclass(frozen=True)
+class InvestigatePolicy(DiagnosePolicy):
+    shortcut_gap: float = 0.3
+    lead: float = 5.0  # the log-likelihood ratio from which a slice's errors are worth confirming
+    least_excess: float = 0.15  # by which a slice's error rate must exceed that of other rows
+    least_ratio: float = 2.0  # and the factor
+    least_fall: float = 0.08  # the rise in the error rate under shift
+    leans: float = 0.05  # the change in probability that an edit must make
+    least_leak: float = 0.01  # of the test rows
+    same_errors: float = 0.6  # of a finding's errors, for an earlier one to account for it
+
+
+@dataclass(frozen=True)
 class AuditPolicy(ConceptPolicy):
     """A `high` or `medium` figure is where a finding becomes that severe."""
 
