@@ -1,0 +1,86 @@
+"""Orders tested claims, leaves out those that another accounts for, and adds the remedies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from interp_probe.analyses import remedies
+from interp_probe.analyses.investigation.confirm import Outcome, Trial
+from interp_probe.config import AuditSettings, PruneSettings
+from interp_probe.policies import InvestigatePolicy
+from interp_probe.results.investigation import Fault
+from interp_probe.results.pruning import Remedy
+from interp_probe.runs.records import command_line
+
+# An agent's predicate is usually the plainer one, so it stands for a like one of the plan's.
+AGENTS_EDGE = 1.5
+
+
+def rank(outcomes: Sequence[Outcome], policy: InvestigatePolicy) -> list[Outcome]:
+    """The confirmed ones, causes first and then by cost; then doubtful ones that are worth a look.
+
+    A cause accounts for the errors that it explains, so `Fault` lists causes before symptoms.
+    """
+
+    def precedence(own: Outcome) -> tuple[bool, int, float]:
+        edge = AGENTS_EDGE if own.claim.by == "agent" else 1
+        return own.vague, get_args(Fault).index(own.finding.kind), -own.finding.cost * edge
+
+    kept: list[Outcome] = []
+    for own in sorted((own for own in outcomes if own.finding.confirmed), key=precedence):
+        if (earlier := _accounts_for(kept, own, policy)) is None:
+            kept.append(own)
+        elif own.finding.kind == kept[earlier].finding.kind and not kept[earlier].finding.claim:
+            finding = replace(kept[earlier].finding, claim=own.finding.claim)
+            kept[earlier] = replace(kept[earlier], finding=finding)
+    doubtful = [
+        own
+        for own in outcomes
+        if not own.finding.confirmed
+        if own.claim.by == "agent"
+        or (own.open_question and _accounts_for(kept, own, policy) is None)
+    ]
+    kept.sort(key=lambda own: (own.finding.kind == "errors", own.vague, -own.finding.cost))
+    return kept + doubtful
+
+
+def remedy(outcome: Outcome, trial: Trial) -> Remedy | None:
+    claim, settings = outcome.claim, trial.inquiry.context.settings
+    if not outcome.finding.confirmed:
+        return None
+
+    def audit(advice: str, **options: bool) -> Remedy:
+        own = {"pool": None, "max_tokens": None, **options}
+        return Remedy(advice=advice, command=command_line("audit", AuditSettings, settings, own))
+
+    if claim.kind == "leak":
+        return audit("Take the copies out of the training rows, and score again.", cleaned=True)
+    if claim.kind == "mislabelled":
+        return audit("Read those rows and mend their labels. An audit lists the likeliest errors.")
+    if claim.kind == "errors":
+        return audit("Add labelled rows of that kind. An audit shows whether their labels hold.")
+    if claim.kind == "shift":
+        found = remedies.remedy(outcome.cause, trial.changes, [], trial.reserve.split, settings)
+    elif claim.where and claim.where.ignore:
+        command = command_line("prune", PruneSettings, settings, claim.where.ignore)
+        found = Remedy(advice="Fit a probe that does without the shortcut.", command=command)
+    else:
+        found = Remedy(advice="Add rows that go against the shortcut.")
+    if found and found.command and not trial.inquiry.subject.fitted:
+        advice = (
+            "Your classifier needs training again. To see what that can win, try it on a probe."
+        )
+        return replace(found, advice=f"{advice} {found.advice}")
+    return found
+
+
+def _accounts_for(kept: Sequence[Outcome], own: Outcome, policy: InvestigatePolicy) -> int | None:
+    """The place of the finding that shares most of its errors, if those so far have enough."""
+    same = [i for i, other in enumerate(kept) if other.finding.summary == own.finding.summary]
+    if same or not (kept and own.blamed.any()):
+        return next(iter(same), None)
+    shared = np.array([other.blamed[own.blamed] for other in kept])
+    enough = shared.any(axis=0).mean() >= policy.same_errors
+    return int(shared.sum(axis=1).argmax()) if enough else None
