@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 from pydantic import ValidationError
@@ -12,6 +13,7 @@ from interp_probe import config
 from interp_probe.api import runs
 from interp_probe.api.runs import Run, as_run
 from interp_probe.errors import InputError, Unfinished, suggest
+from interp_probe.results.base import Header, Result
 from interp_probe.runs import folders, records
 from interp_probe.support.progress import hidden
 
@@ -82,10 +84,18 @@ def _run(name: str, settings: Any) -> Run:
         run._unsaved = probe
         return run
     with folders.claim(settings.out, start) as folder:
-        run = as_run(records.save(start, analysis.run(settings, folder), folder))
-        render.write_files(run)
+        run = saved(start, analysis.run(settings, folder), folder)
     if run.error:
         raise Unfinished(run.error, run)
+    return run
+
+
+def saved(start: Header, result: Result, folder: Path) -> Run:
+    """The run, once its record and its reports are written."""
+    from interp_probe import render
+
+    run = as_run(records.save(start, result, folder))
+    render.write_files(run)
     return run
 
 
@@ -147,6 +157,13 @@ diagnose = _command(
     runs.DiagnoseRun,
     "Find why a probe fails under shift.",
     'data="reviews.csv", shifted="tweets.csv"',
+)
+investigate = _command(
+    "investigate",
+    config.InvestigateSettings,
+    runs.InvestigateRun,
+    "Find what is wrong with a probe or a classifier, and test it.",
+    'data="reviews.csv", prediction_column="predicted"',
 )
 audit = _command(
     "audit",

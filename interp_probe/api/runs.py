@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from interp_probe.errors import InputError
 from interp_probe.results.audit import AuditResult
 from interp_probe.results.base import Header, Result, Stored, parse
+from interp_probe.results.investigation import InvestigateResult
 from interp_probe.results.latents import ExplainResult, SurveyResult
 from interp_probe.results.other import CacheResult, TasksResult, TrainResult
 from interp_probe.results.probes import PredictResult, ProbeResult, SweepResult
@@ -73,6 +74,9 @@ class PruneRun(Run, PruneResult): ...
 class DiagnoseRun(Run, DiagnoseResult): ...
 
 
+class InvestigateRun(Run, InvestigateResult): ...
+
+
 class AuditRun(Run, AuditResult): ...
 
 
@@ -93,6 +97,7 @@ KINDS: dict[str, type[Run]] = {
     "survey": SurveyRun,
     "prune": PruneRun,
     "diagnose": DiagnoseRun,
+    "investigate": InvestigateRun,
     "audit": AuditRun,
     "predict": PredictRun,
     "train-sae": TrainRun,

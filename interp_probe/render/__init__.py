@@ -4,7 +4,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from interp_probe.render import audit, diagnosis, latents, other, probes, pruning, sweep
+from interp_probe.render import (
+    audit,
+    diagnosis,
+    investigation,
+    latents,
+    other,
+    probes,
+    pruning,
+    sweep,
+)
 from interp_probe.render.blocks import Block, Text
 from interp_probe.render.common import footer, warnings
 from interp_probe.results.base import Stored
@@ -18,6 +27,7 @@ LAYOUTS: dict[str, Callable[[Any], list[Block]]] = {
     "survey": latents.survey,
     "prune": pruning.prune,
     "diagnose": diagnosis.diagnose,
+    "investigate": investigation.investigate,
     "audit": audit.audit,
     "predict": other.predict,
     "train-sae": other.train,
