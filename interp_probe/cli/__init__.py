@@ -6,6 +6,7 @@ import io
 import json
 import os
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -14,6 +15,7 @@ import click
 from interp_probe.api import commands
 from interp_probe.api.runs import Run, as_run
 from interp_probe.cli.options import parameter
+from interp_probe.config import StudySettings
 from interp_probe.errors import InterpProbeError, Unfinished, first_line, is_out_of_memory
 
 
@@ -35,15 +37,32 @@ def main() -> None:
 def _add(name: str) -> None:
     function, settings = commands.COMMANDS[name]
 
-    def callback(as_json: bool, **options: Any) -> None:
+    def work(as_json: bool, **options: Any) -> None:
         try:
-            try:
-                with redirect_stdout(sys.stderr):  # what libraries print must not spoil the record
-                    run = function(**{key: value for key, value in options.items() if value != ()})
-            except Unfinished as error:
-                _show(as_run(error.record), as_json)
-                raise
-            _show(run, as_json)
+            with redirect_stdout(sys.stderr):  # what libraries print must not spoil the record
+                run = function(**options)
+        except Unfinished as error:
+            _show(as_run(error.record), as_json)
+            raise
+        _show(run, as_json)
+
+    as_json = click.Option(["--json", "as_json"], is_flag=True, help="Print the record as JSON.")
+    _register(name, work, settings, (function.__doc__ or "").partition("\n")[0], as_json)
+
+
+def _serve(**options: Any) -> None:
+    settings = commands.parse_settings(StudySettings, options)
+    from interp_probe.api.server import serve
+
+    serve(settings)
+
+
+def _register(
+    name: str, work: Callable[..., None], settings: Any, summary: str, *more: click.Option
+) -> None:
+    def callback(**options: Any) -> None:
+        try:
+            work(**{key: value for key, value in options.items() if value != ()})
         except (click.exceptions.Exit, BrokenPipeError):
             raise
         except (Exception, KeyboardInterrupt) as error:
@@ -55,11 +74,9 @@ def _add(name: str) -> None:
     parameters = [
         parameter(key, field, key in positional) for key, field in settings.model_fields.items()
     ]
-    parameters.append(
-        click.Option(["--json", "as_json"], is_flag=True, help="Print the record as JSON.")
+    main.add_command(
+        click.Command(name, callback=callback, params=[*parameters, *more], help=summary)
     )
-    summary = (function.__doc__ or "").partition("\n")[0]
-    main.add_command(click.Command(name, callback=callback, params=parameters, help=summary))
 
 
 def _show(run: Run, as_json: bool) -> None:
@@ -94,3 +111,4 @@ def _fail(error: BaseException) -> None:
 
 for _name in commands.COMMANDS:
     _add(_name)
+_register("mcp", _serve, StudySettings, "Serve the tools of `investigate` to a coding assistant.")
