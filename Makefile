@@ -14,7 +14,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: pyproject.toml constraints.txt
-	python3 -m venv .venv
+.venv/installed: .python-version pyproject.toml constraints.txt
+	python$(shell cat .python-version) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

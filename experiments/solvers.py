@@ -58,7 +58,7 @@ LIBLINEAR = LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling
 
 L1 = {
     "Ours": lambda X, y: lasso_path(X, y, np.ones(len(y)), CS),
-    "liblinear": path(LIBLINEAR, by_c),
+    "liblinear": path(LIBLINEAR, lambda C, rows: {"alpha": 1 / C}),
     "skglm": path(
         skglm.SparseLogisticRegression(warm_start=True), lambda C, n: {"alpha": 1 / C / n}
     ),

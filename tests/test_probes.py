@@ -78,7 +78,9 @@ def test_the_l2_path_equals_an_exact_fit_in_any_units(shape, unit):
     X, y = problem(*shape)
     X, Cs = X * unit, [C / unit**2 for C in (1, 1e-4, 0.01)]
     for C, (w, b) in zip(Cs, paths.l2_path(X, Labels.of(y), Cs), strict=True):
-        exact = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-12).fit(X.astype(float), y)
+        exact = LogisticRegression(alpha=1 / C, solver="newton-cholesky", tol=1e-12).fit(
+            X.astype(float), y
+        )
         np.testing.assert_allclose(expit(X @ w + b), exact.predict_proba(X)[:, 1], atol=0.01)
 
 
@@ -89,9 +91,9 @@ def test_the_l1_path_equals_scikit_learn(seed):
     Cs = [1, 0.1, 0.02]
     weights = np.random.default_rng(seed).uniform(0.2, 2, 200)
     for C, (w, b) in zip(Cs, lasso.lasso_path(X, y, weights, Cs), strict=True):
-        oracle = LogisticRegression(C=C, l1_ratio=1, solver="saga", tol=1e-9, max_iter=100_000).fit(
-            X, y, weights
-        )
+        oracle = LogisticRegression(
+            alpha=1 / C, l1_ratio=1, solver="saga", tol=1e-9, max_iter=100_000
+        ).fit(X, y, weights)
         np.testing.assert_allclose(X @ w + b, oracle.decision_function(X), atol=0.02, rtol=0.005)
         assert abs(np.count_nonzero(w) - np.count_nonzero(oracle.coef_)) <= 1
 
@@ -131,7 +133,7 @@ def test_the_l2_path_bears_huge_and_nearly_equal_columns(seed):
     X, y = problem(400, 30, seed)
     X = np.column_stack([X, 3000 * X[:, 5] + X[:, 6], X[:, :4], np.ones(400)]).astype(np.float64)
     ((w, b),) = paths.l2_path(X, Labels.of(y), [0.1])
-    exact = LogisticRegression(C=0.1, solver="newton-cg", tol=1e-8, max_iter=500).fit(X, y)
+    exact = LogisticRegression(alpha=10, solver="newton-cg", tol=1e-8, max_iter=500).fit(X, y)
     np.testing.assert_allclose(expit(X @ w + b), exact.predict_proba(X)[:, 1], atol=0.02)
 
 

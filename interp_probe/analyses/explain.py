@@ -67,7 +67,7 @@ def run(settings: ExplainSettings, folder: Path) -> ExplainResult:
             for pair in zip(cards, values, strict=True)
         ]
     names = train.target.classes if train and train.target.kind == "multiclass" else [None]
-    dense = list(map(_direction_card, explained[len(ids) :], names))
+    dense = list(map(_direction_card, explained[len(ids) :], names, strict=False))
     return ExplainResult(
         task=task.info if task else None,
         features=extractor.info,

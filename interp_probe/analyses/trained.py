@@ -77,7 +77,7 @@ class TrainedProbe:
         extractor: Extractor | None,
         settings: FeatureSettings,
         task: Task,
-    ) -> "TrainedProbe":
+    ) -> TrainedProbe:
         header = ProbeHeader(
             format_version=records.FORMAT_VERSION,
             kind=spec.name,
@@ -98,7 +98,7 @@ class TrainedProbe:
         return cls(estimator, header, device=settings.device)
 
     @classmethod
-    def open(cls, run_dir: str | os.PathLike[str], **options: Any) -> "TrainedProbe":
+    def open(cls, run_dir: str | os.PathLike[str], **options: Any) -> TrainedProbe:
         record = records.load(Path(run_dir))
         path = Path(record["run_dir"], FILE)
         if not path.exists():

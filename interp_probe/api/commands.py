@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 from pydantic import ValidationError
 
@@ -17,11 +17,8 @@ from interp_probe.results.base import Header, Result
 from interp_probe.runs import folders, records
 from interp_probe.support.progress import hidden
 
-P = ParamSpec("P")
-R = TypeVar("R", bound=Run)
 
-
-def _command(
+def _command[**P, R: Run](
     name: str, kind: Callable[P, config.Settings], returns: type[R], summary: str, example: str
 ) -> Callable[P, R]:
     def call(*args: P.args, **options: P.kwargs) -> R:

@@ -71,7 +71,7 @@ class AuditData:
         kinds = self.copies[settled] * len(self.classes) + self.y[settled]
         return np.sort(settled[np.unique(kinds, return_index=True)[1]])
 
-    def example(self, text: int, spans: Sequence[tuple[int, int]] = ()) -> Row:
+    def example(self, text: int | np.integer, spans: Sequence[tuple[int, int]] = ()) -> Row:
         """A distinct text for a report, cut down around its first span."""
         labels = Counter(self.task.target.spell(self.task.data.y[self.row_texts == text]))
         named = ", ".join(own if n == 1 else f"{own} ×{n}" for own, n in sorted(labels.items()))

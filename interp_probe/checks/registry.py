@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
-from typing import Any, TypeVar
+from typing import Any
 
 from interp_probe.checks.data import AuditData
 from interp_probe.errors import InterpProbeError, first_line
@@ -22,7 +22,6 @@ class CheckResult:
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # for rows.csv
 
 
-R = TypeVar("R", bound=CheckResult)
 Earlier = Mapping[str, CheckResult]
 Function = Callable[[AuditData, Earlier], CheckResult]
 
@@ -75,14 +74,14 @@ def run_checks(data: AuditData) -> tuple[dict[str, CheckResult], list[CheckStatu
             statuses.append(CheckStatus(name=own.name, status="ran", findings=found))
         except Skip as reason:
             statuses.append(CheckStatus(name=own.name, status="skipped", why=str(reason)))
-        except (InterpProbeError, OSError):
+        except InterpProbeError, OSError:
             raise  # the remedy is the user's, and later checks would meet the same wall
         except Exception as error:
             statuses.append(CheckStatus(name=own.name, status="failed", why=first_line(error)))
     return results, statuses
 
 
-def result_of(results: Earlier, kind: type[R]) -> R:
+def result_of[R: CheckResult](results: Earlier, kind: type[R]) -> R:
     """The result of this kind, or an empty one."""
     return next((own for own in results.values() if isinstance(own, kind)), kind())
 

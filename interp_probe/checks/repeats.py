@@ -156,4 +156,4 @@ def leakage(data: AuditData, earlier: Earlier) -> CheckResult:
 
 
 def _excerpts(rows: Dataset) -> list[Row]:
-    return list(map(excerpt, rows.rows.tolist(), rows.labels, rows.examples))
+    return list(map(excerpt, rows.rows.tolist(), rows.labels, rows.examples, strict=True))

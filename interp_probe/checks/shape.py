@@ -71,7 +71,8 @@ def broken_texts(data: AuditData, earlier: Earlier) -> CheckResult:
                 advice="Use the whole texts if you can, above all for a model that reads the last "
                 "token.",
                 examples=[
-                    data.example(i, [(lengths[i] - 12, lengths[i])]) for i in piled[:EXAMPLES]
+                    data.example(i, [(int(lengths[i]) - 12, int(lengths[i]))])
+                    for i in piled[:EXAMPLES].tolist()
                 ],
             )
         )

@@ -63,7 +63,7 @@ def _register(
     def callback(**options: Any) -> None:
         try:
             work(**{key: value for key, value in options.items() if value != ()})
-        except (click.exceptions.Exit, BrokenPipeError):
+        except click.exceptions.Exit, BrokenPipeError:
             raise
         except (Exception, KeyboardInterrupt) as error:
             if os.environ.get("INTERP_PROBE_DEBUG"):

@@ -145,7 +145,7 @@ def matrix(table: Table, column: int) -> np.ndarray:
         try:
             cell = cells[column]
             vector = np.asarray(json.loads(cell) if isinstance(cell, str) else cell, np.float32)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             vector = np.empty((), np.float32)
         if vector.ndim != 1 or not len(vector):
             shape = f"Its shape is {vector.shape}. " * (vector.ndim > 1)

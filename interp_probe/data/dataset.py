@@ -27,7 +27,7 @@ class Labels:
     @staticmethod
     def of(
         y: np.ndarray, target: Target | None = None, groups: Any = None, weights: Any = None
-    ) -> "Labels":
+    ) -> Labels:
         """By default, `y` holds the codes of classes, and the rows are independent and equal."""
         return Labels(
             y,
@@ -90,12 +90,12 @@ class Dataset(Labels):
     activations: np.ndarray | None = None
 
     @staticmethod
-    def build(examples: Sequence[str], labels: Labels, **source: Any) -> "Dataset":
+    def build(examples: Sequence[str], labels: Labels, **source: Any) -> Dataset:
         parts = (labels.y, labels.target, labels.groups, labels.weights)
         return Dataset(*parts, list(examples), np.arange(len(labels)), **source)
 
     @staticmethod
-    def labelled(examples: Sequence[str], labels: Sequence[str], target: Multiclass) -> "Dataset":
+    def labelled(examples: Sequence[str], labels: Sequence[str], target: Multiclass) -> Dataset:
         codes = {name: code for code, name in enumerate(target.classes)}
         return Dataset.build(examples, Labels.of(np.array([codes[x] for x in labels]), target))
 
@@ -104,7 +104,7 @@ class Dataset(Labels):
         examples = [self.examples[i] for i in index.tolist()]
         return replace(super().take(index), examples=examples, rows=self.rows[index])
 
-    def joined(self, *others: "Dataset") -> Self:
+    def joined(self, *others: Dataset) -> Self:
         """With more rows from the same source."""
         parts: list[Dataset] = [self, *others]
         arrays: dict[str, Any] = {
@@ -163,7 +163,7 @@ class Task:
             columns=None if self.columns == Columns() else self.columns,
         )
 
-    def detecting(self, positive: str, why: PositiveBy) -> "Task":
+    def detecting(self, positive: str, why: PositiveBy) -> Task:
         """With one class to tell from the rest."""
         data, test, shifted = (
             part and part.against_rest(positive) for part in (self.data, self.test, self.shifted)

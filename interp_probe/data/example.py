@@ -47,7 +47,7 @@ class Example(str):
         """The places of a role's segments, whatever its case."""
         return [i for i, own in enumerate(self.segments) if own.role.casefold() == role.casefold()]
 
-    def edited(self, edit: Callable[[str], str], only: int | None = None) -> "Example":
+    def edited(self, edit: Callable[[str], str], only: int | None = None) -> Example:
         """With every segment's text edited, or `only` that at one place."""
         places = range(len(self.segments)) if only is None else [only % len(self.segments)]
         segments = enumerate(self.segments)

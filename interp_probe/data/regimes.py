@@ -22,7 +22,7 @@ def levels(task: Task, regime: str, protocol: str) -> list[float | None]:
         return [size for size in SIZES if size <= most]
     if regime == "shift":
         return [None] if task.shifted else []
-    return {"imbalance": SHARES, "noise": NOISE}.get(regime, [None])
+    return list({"imbalance": SHARES, "noise": NOISE}.get(regime, [None]))
 
 
 def cut(task: Task, regime: str, level: float | None, protocol: str, seed: int) -> Split:

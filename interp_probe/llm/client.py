@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from interp_probe.config import LLMSettings
 from interp_probe.llm import sdk, tokens
@@ -18,7 +18,7 @@ from interp_probe.llm.endpoint import PROPRIETARY, locate
 from interp_probe.llm.exchange import ExchangeProvider
 from interp_probe.llm.messages import (
     CUT_OFF,
-    A,
+    Answer,
     CallFailed,
     LLMError,
     Provider,
@@ -31,8 +31,6 @@ from interp_probe.llm.prices import Price, price_of
 from interp_probe.support.progress import track
 from interp_probe.support.storage import cache_dir, digest, write_json
 
-T = TypeVar("T")
-
 REPLY_FORMAT = 1
 TYPICAL_OUTPUT_TOKENS = 400  # a short answer after some thinking
 # If the server turns away this many calls before it has answered one, it will turn away all.
@@ -44,7 +42,7 @@ THINKING_TOKENS = 2000  # left free in a window, beside the answer
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[A]):
+class Outcome[A: Answer]:
     answer: A | None = None
     reply: Reply | None = None
     failure: str | None = None
@@ -76,17 +74,19 @@ class Client:
         """A request that was answered before needs no room."""
         return tokens.size(request) <= self._room(request) or self._stored(request) is not None
 
-    def fitted(self, request: Request[A]) -> Request[A]:
+    def fitted[A: Answer](self, request: Request[A]) -> Request[A]:
         return request if self.fits(request) else tokens.shorten(request, self._room(request))
 
-    def split(self, items: Sequence[T], make: Callable[[list[T]], Request[Any]]) -> list[list[T]]:
+    def split[T](
+        self, items: Sequence[T], make: Callable[[list[T]], Request[Any]]
+    ) -> list[list[T]]:
         """The items, halved until the request that is made of each part fits."""
         if len(items) < 2 or self.fits(make(list(items))):
             return [list(items)]
         half = len(items) // 2
         return self.split(items[:half], make) + self.split(items[half:], make)
 
-    def ask(self, requests: Sequence[Request[A]], step: str) -> list[Outcome[A]]:
+    def ask[A: Answer](self, requests: Sequence[Request[A]], step: str) -> list[Outcome[A]]:
         """One outcome for each request. Under --dry-run nothing is sent, only counted."""
         requests = [self.fitted(request) for request in requests]
         outcomes: dict[str, Outcome[A]] = {}
@@ -115,7 +115,7 @@ class Client:
                     advance(1)
         return [outcomes[request.id] for request in requests]
 
-    def ask_in_batches(
+    def ask_in_batches[T, A: Answer](
         self,
         items: Sequence[T],
         size: int,
@@ -131,7 +131,7 @@ class Client:
             answers += read(outcome.answer) if outcome.answer else [None] * len(group)
         return answers
 
-    def insist(self, requests: Sequence[Request[A]], step: str) -> list[Outcome[A]]:
+    def insist[A: Answer](self, requests: Sequence[Request[A]], step: str) -> list[Outcome[A]]:
         """As `ask`, but what fails is asked once more, with the fault named."""
         outcomes = self.ask(requests, step)
         failed = [i for i, o in enumerate(outcomes) if o.failure and not self.settings.dry_run]
@@ -149,7 +149,7 @@ class Client:
     def _room(self, request: Request[Any]) -> int:
         return self.window - request.answer_tokens - THINKING_TOKENS
 
-    def _capped(self, request: Request[A]) -> Request[A]:
+    def _capped[A: Answer](self, request: Request[A]) -> Request[A]:
         left = self.window - tokens.size(request)
         return (
             request
@@ -157,7 +157,7 @@ class Client:
             else replace(request, max_tokens=left)
         )
 
-    def _send_all(self, requests: list[Request[A]]) -> Iterator[Outcome[A]]:
+    def _send_all[A: Answer](self, requests: list[Request[A]]) -> Iterator[Outcome[A]]:
         self._stopping.clear()
         # Calls go singly until one is answered, so that a bad key or name is tried only once.
         sent = 0
@@ -174,7 +174,7 @@ class Client:
             self._stopping.set()
             pool.shutdown(cancel_futures=True)  # calls in flight are paid for: let them be stored
 
-    def _send(self, request: Request[A]) -> Outcome[A]:
+    def _send[A: Answer](self, request: Request[A]) -> Outcome[A]:
         try:
             capped = self._capped(request)
             reply = self._retry(capped)
@@ -222,7 +222,7 @@ class Client:
             self.ledger.add(self.price, cost, estimated=not reply.input_tokens, **usage)
         return reply
 
-    def _failed(self, request: Request[A], fault: str) -> Outcome[A]:
+    def _failed[A: Answer](self, request: Request[A], fault: str) -> Outcome[A]:
         with self.ledger.lock:
             self.ledger.problems[f"{request.job}: {fault}"] += 1
         return Outcome(failure=fault)
@@ -231,14 +231,14 @@ class Client:
         kept = {name: value for name, value in asdict(reply).items() if name != "cache_writes"}
         write_json(self._path(request), {"format_version": REPLY_FORMAT, "reply": kept})
 
-    def _stored(self, request: Request[A]) -> Outcome[A] | None:
+    def _stored[A: Answer](self, request: Request[A]) -> Outcome[A] | None:
         try:
             reply = Reply(**json.loads(self._path(request).read_bytes())["reply"])
             return Outcome(request.parse(reply), reply)
-        except (FileNotFoundError, ValueError, LookupError, TypeError, CallFailed):
+        except FileNotFoundError, ValueError, LookupError, TypeError, CallFailed:
             return None
 
-    def _path(self, request: Request[A]) -> Path:
+    def _path[A: Answer](self, request: Request[A]) -> Path:
         return cache_dir() / "replies" / digest(self.provider.identity) / f"{request.id}.json"
 
 

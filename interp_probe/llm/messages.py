@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
@@ -21,9 +21,6 @@ class Answer(BaseModel):
     """The shape of a structured reply, or of a tool's arguments."""
 
     model_config = ConfigDict(extra="forbid")
-
-
-A = TypeVar("A", bound=Answer)
 
 
 class LLMError(InterpProbeError):
@@ -63,7 +60,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Request(Generic[A]):
+class Request[A: Answer]:
     job: str
     system: str
     prompt: str

@@ -7,14 +7,16 @@ from typing import Any
 
 import jinja2
 
-from interp_probe.llm.messages import A, Request, quoted, schema_of
+from interp_probe.llm.messages import Answer, Request, quoted, schema_of
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel has the folder inside the package; a checkout has it alongside.
 FOLDER = PACKAGE / "prompts" if (PACKAGE / "prompts").is_dir() else PACKAGE.parent / "prompts"
 
 
-def build(job: str, answer: type[A] | None, values: dict[str, Any], **options: Any) -> Request[A]:
+def build[A: Answer](
+    job: str, answer: type[A] | None, values: dict[str, Any], **options: Any
+) -> Request[A]:
     """A template's `system` block gives the instructions, and its `user` block the data."""
     template = _environment().get_template(f"{job}.jinja")
     system, prompt = (

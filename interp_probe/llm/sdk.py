@@ -73,7 +73,7 @@ def translated(sdk: Any, client: Any, endpoint: Endpoint) -> Iterator[None]:
             billed=status in MAYBE_BILLED,
             wait=_retry_after(error.response.headers) if passing else None,
         ) from None
-    except (sdk.APIError, AttributeError, LookupError, TypeError, ValueError):
+    except sdk.APIError, AttributeError, LookupError, TypeError, ValueError:
         # The SDKs do not validate what they are sent.
         raise CallFailed("the server's answer was not in the form of its API", True) from None
 

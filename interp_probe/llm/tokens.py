@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from interp_probe.llm.messages import A, Reply, Request, quoted
+from interp_probe.llm.messages import Answer, Reply, Request, quoted
 
 BYTES_A_TOKEN = 3.5
 HIDDEN_TOKENS = 700  # what a provider may add for a schema or tools
@@ -59,7 +59,7 @@ def clip(text: str, most: int, to_mark: bool = True) -> str:
     return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
 
 
-def shorten(request: Request[A], most: int) -> Request[A]:
+def shorten[A: Answer](request: Request[A], most: int) -> Request[A]:
     """Cut the prompt's longest quoted strings, until its size is `most` or they are stubs."""
 
     def cut_to(each: int) -> Request[A]:

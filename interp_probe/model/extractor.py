@@ -228,7 +228,7 @@ class Extractor:
             activations - activations.mean(axis=1, keepdims=True) if self._centred else activations
         )
 
-    def _check(self, texts: Sequence[str]) -> "Sae":
+    def _check(self, texts: Sequence[str]) -> Sae:
         def tokens(extractor: Extractor, some: Sequence[str]) -> np.ndarray:
             return self._for_sae(np.concatenate(extractor.sequences(some).tolist()))
 

@@ -19,7 +19,7 @@ MOST_ERROR_IN_OTHER_MODEL = 1.6
 
 
 def check_fit(
-    sae: "Sae",
+    sae: Sae,
     model: str,
     hook: str,
     sample: np.ndarray,

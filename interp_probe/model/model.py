@@ -117,7 +117,7 @@ class LanguageModel:
             for name, value in self._forward(sample).items()
         }
 
-    def place(self, device: torch.device, dtype: torch.dtype) -> "LanguageModel":
+    def place(self, device: torch.device, dtype: torch.dtype) -> LanguageModel:
         hooked = [site.module for site in self.sites.values()]
         kernels.speed_up(self.blocks, device, dtype, hooked, self._borrowed)
         try:

@@ -79,7 +79,7 @@ class Runner:
         return {**self._reading, "hook": hook, **self.hardware}
 
     @property
-    def model(self) -> "LanguageModel":
+    def model(self) -> LanguageModel:
         hardware = self.hardware
         model = self._model or self._load(hardware["dtype"])
         if model.device.type != hardware["device"]:  # in a way that only torch can see
@@ -160,7 +160,7 @@ class Runner:
     def _asked(self) -> tuple[Any, ...]:
         return LAYOUT, self._reading, self.hooks, self.device, self.dtype, machine()
 
-    def _load(self, dtype: str) -> "LanguageModel":
+    def _load(self, dtype: str) -> LanguageModel:
         with track(f"Loading {self.checkpoint.name}"):
             from interp_probe.model import precision
             from interp_probe.model.model import LanguageModel, choose_device

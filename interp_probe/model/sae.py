@@ -71,7 +71,7 @@ class Sae:
             as_loaded=fingerprint.hexdigest()[:24],
         )
 
-    def to(self, device: str) -> "Sae":
+    def to(self, device: str) -> Sae:
         self.module.to(choose_device(device))
         return self
 

@@ -19,7 +19,7 @@ STARTER = Path(__file__).parents[1] / "starter_sae"
 STARTER_MODEL = "openai-community/gpt2"
 
 # An SAE can take 30 GB, so sources that are alive together share it.
-_in_memory: WeakValueDictionary[object, "Sae"] = WeakValueDictionary()
+_in_memory: WeakValueDictionary[object, Sae] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,14 @@ class SaeSource:
         return SaeFacts(**remember("sae", self._stamp, lambda: asdict(self._loaded.facts)))
 
     @cached_property
-    def sae(self) -> "Sae":
+    def sae(self) -> Sae:
         if self.folder is None and self._loaded.facts != self.facts:
             forget("sae", self._stamp)
             raise InterpProbeError(f"{self.name} has changed on the hub. Run the command again.")
         return self._loaded.to(self.device)
 
     @cached_property
-    def _loaded(self) -> "Sae":
+    def _loaded(self) -> Sae:
         key = (self._stamp, self.device, cache_dir())
         if loaded := _in_memory.get(key):
             return loaded

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -21,7 +21,6 @@ from interp_probe.data.example import Example
 from interp_probe.errors import InterpProbeError
 from interp_probe.support.storage import atomic, cache_dir, digest, write_json
 
-T = TypeVar("T")
 Row = dict[str, np.ndarray]
 
 LAYOUT = 2  # part of every key: raise it when the same settings would give other values
@@ -42,7 +41,7 @@ class Store:
         """The distinct texts that have no row yet."""
         return [text for text, place in self._find(texts).items() if place is None]
 
-    def read(
+    def read[T](
         self, texts: Sequence[str], names: Sequence[str], convert: Callable[..., T]
     ) -> list[T]:
         """`convert(*arrays)` for each text. Only one shard is in memory at a time."""

@@ -28,7 +28,7 @@ class Usage(TorchFunctionMode):
         self._running: list[nn.Module] = []
         self._hooks = ExitStack()
 
-    def __enter__(self) -> "Usage":
+    def __enter__(self) -> Usage:
         for part in self._parts:
             self._hooks.enter_context(part.register_forward_pre_hook(self._start))
             self._hooks.enter_context(part.register_forward_hook(self._finish))

@@ -32,7 +32,7 @@ def lasso_path(
     for place in np.argsort(Cs):
         ahead = 2 * w - before
         starts = (w, np.where(ahead * w > 0, ahead, 0))
-        before, w = w, _lasso(signed, weights, np.append(1 / scale, 0) / Cs[place], starts)
+        before, w = w, _lasso(signed, weights, np.append(1 / scale, 0) / Cs[int(place)], starts)
         solved[place] = w
     coefficients = solved[:, :-1] / scale
     return list(zip(coefficients, solved[:, -1] - coefficients @ mean, strict=True))

@@ -34,7 +34,7 @@ def l2_path(
     Z, solved = (X - mean) / unit, {}
     model = LogisticRegression(tol=tol, max_iter=MOST_STEPS, warm_start=True)
     for C in sorted(Cs):
-        model.set_params(C=C * unit**2).fit(Z, labels.y, labels.weights)
+        model.set_params(alpha=1 / (C * unit**2)).fit(Z, labels.y, labels.weights)
         coefficients = (model.coef_[0] if len(model.coef_) == 1 else model.coef_.T) / np.float64(
             unit
         )
@@ -71,7 +71,9 @@ def sparse_path(X: Any, labels: Labels, Cs: Sequence[float]) -> list[Solution]:
         "tol": 1e-2,
         "random_state": 0,
     }
-    return one_vs_rest(labels, lambda y: [solve(LogisticRegression(C=C, **options), y) for C in Cs])
+    return one_vs_rest(
+        labels, lambda y: [solve(LogisticRegression(alpha=1 / C, **options), y) for C in Cs]
+    )
 
 
 def one_vs_rest(labels: Labels, path: Callable[[np.ndarray], list[Solution]]) -> list[Solution]:

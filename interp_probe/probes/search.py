@@ -26,7 +26,7 @@ class Fitted:
     contributions: np.ndarray | None = None  # of each training row while held out; strict only
     scores: np.ndarray | None = None  # the same rows' scores
 
-    def test(self, X: Any, labels: Labels) -> "Tested":
+    def test(self, X: Any, labels: Labels) -> Tested:
         return Tested(labels, self.probe.decision_function(X))
 
 
@@ -35,7 +35,7 @@ class Tested:
     labels: Labels
     scores: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Tested":
+    def take(self, rows: np.ndarray) -> Tested:
         return Tested(self.labels.take(rows), self.scores[rows])
 
     @cached_property
@@ -75,7 +75,7 @@ class Tested:
             metrics.confusion_matrix(self.labels.y, self.predictions, labels=codes).tolist()
         )
 
-    def against(self, *others: "Tested") -> stats.Estimate:
+    def against(self, *others: Tested) -> stats.Estimate:
         """How much higher the metric is than the mean of others', paired on the same rows."""
         if all(np.array_equal(self.scores, other.scores) for other in others):
             return stats.Estimate(0.0, 0.0)

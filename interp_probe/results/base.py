@@ -5,7 +5,7 @@ A field with a default may be missing from the records of earlier releases.
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform
 
 from pydantic import JsonValue, TypeAdapter
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
     from interp_probe.support.stats import Estimate
 
-T = TypeVar("T")
 Mark = tuple[int, int, float]  # the start, end and strength of a highlight
 TargetKind = Literal["binary", "multiclass", "number"]
 
@@ -22,7 +21,7 @@ _adapter: Any = cache(TypeAdapter)
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
-def model(kind: type[T]) -> type[T]:
+def model[T](kind: type[T]) -> type[T]:
     """A frozen dataclass, which pydantic reads and writes."""
     return dataclass(frozen=True, kw_only=True)(kind)
 
@@ -32,7 +31,7 @@ def dump(value: Any) -> Any:
     return _adapter(type(value)).dump_python(value, mode="json", **options)
 
 
-def parse(kind: type[T], stored: Any) -> T:
+def parse[T](kind: type[T], stored: Any) -> T:
     parsed: T = _adapter(kind).validate_python(stored)
     return parsed
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from interp_probe.data.dataset import Dataset
 
-PROPENSITY_C = 100
+PROPENSITY_PENALTY = 0.01
 
 
 def leace(X: np.ndarray, Z: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -33,7 +33,7 @@ def balanced(rows: Dataset, measures: np.ndarray, least: float) -> Dataset | Non
     None if a class has not the `least` rows' worth that could pass for another class.
     """
     Z = (measures - measures.mean(axis=0)) / (measures.std(axis=0) + 1e-9)
-    model = LogisticRegression(C=PROPENSITY_C, class_weight="balanced", max_iter=1000)
+    model = LogisticRegression(alpha=PROPENSITY_PENALTY, class_weight="balanced", max_iter=1000)
     inverse = 1 / model.fit(Z, rows.y).predict_proba(Z).clip(1e-9)
     weights = inverse[np.arange(len(rows)), rows.y] / inverse.sum(axis=1)
     totals = np.bincount(rows.y, weights)

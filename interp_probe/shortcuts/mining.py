@@ -66,7 +66,7 @@ def mine(
     cues tried, since its finds are to be confirmed on other rows.
     """
     rows = np.concatenate([np.flatnonzero(y == label)[: MOST_ROWS // 2] for label in (0, 1)])
-    texts, y = [texts[i] for i in rows], y[rows]
+    texts, y = [texts[i] for i in rows.tolist()], y[rows]
     found: list[CueRates] = []
     cleaned = texts
     for seed in _seeds(texts, y, least_gap, final):

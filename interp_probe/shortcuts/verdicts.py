@@ -30,7 +30,7 @@ READ_ROWS = 48  # of each class, for the NLI model
 NEIGHBOURS = 2  # words on each side of a cue
 
 
-def decide(cue: "CueEvidence", policy: CuePolicy, opinion: Judgement | None = None) -> Judgement:
+def decide(cue: CueEvidence, policy: CuePolicy, opinion: Judgement | None = None) -> Judgement:
     """`opinion` is an LLM's or a person's. It stands, unless the cue is all that there is."""
 
     def unknown(reason: str) -> Judgement:
@@ -74,7 +74,7 @@ def decide(cue: "CueEvidence", policy: CuePolicy, opinion: Judgement | None = No
     return unknown("Too few rows go against it, and it may be part of what is described.")
 
 
-def _is_the_task(cue: "CueEvidence", policy: CuePolicy) -> bool:
+def _is_the_task(cue: CueEvidence, policy: CuePolicy) -> bool:
     return cue.likeness >= policy.related or cue.moves_meaning
 
 

@@ -34,12 +34,12 @@ class Estimate:
     def _half(self) -> float:
         return float(stdtrit(self.freedom, 0.975)) * self.error
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         """For independent estimates."""
         variances, freedoms = np.array([[own.error**2, own.freedom] for own in (self, other)]).T
         return _welch(self.value - other.value, variances, freedoms)
 
-    def clustered(self, influence: np.ndarray, groups: np.ndarray | None) -> "Estimate":
+    def clustered(self, influence: np.ndarray, groups: np.ndarray | None) -> Estimate:
         """Widened by the design effect, since the rows of a group do not err independently."""
         if groups is None or not influence.any():
             return self

@@ -7,11 +7,9 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import platformdirs
-
-T = TypeVar("T")
 
 
 def cache_dir() -> Path:
@@ -52,7 +50,7 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
 
 
-def remember(kind: str, key: Any, compute: Callable[[], T]) -> T:
+def remember[T](kind: str, key: Any, compute: Callable[[], T]) -> T:
     """Keep a small JSON value in the cache, so that a warm run need not load a model for it."""
     path = _fact(kind, key)
     with suppress(FileNotFoundError, ValueError):  # a damaged file is as good as none

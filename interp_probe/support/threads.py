@@ -7,14 +7,10 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from multiprocessing.pool import ThreadPool
 from threading import local
-from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 LEAST_ROWS = 128  # fewer are done before a thread has started
 # From here a threaded BLAS pays, and several fits at once would take too much memory.
@@ -46,7 +42,7 @@ def fitting(rows: int) -> Iterator[None]:
             raise KeyboardInterrupt if str(warning) == INTERRUPTED else warning from None
 
 
-def each(function: Callable[[T], R], items: Iterable[T], rows: int) -> Iterator[R]:
+def each[T, R](function: Callable[[T], R], items: Iterable[T], rows: int) -> Iterator[R]:
     """`map`, for a function that works on so many rows."""
     told_not_to = os.environ.get("OMP_NUM_THREADS") == "1"  # as a sweep's workers are
     if told_not_to or not LEAST_ROWS <= rows < LARGE_ROWS:

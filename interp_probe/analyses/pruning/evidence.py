@@ -143,7 +143,7 @@ def judge_cues(
     if not found:
         return []
     about = (context.description, context.encoder, context.policy, opinions)
-    return list(map(Suspect, found, judge_classes(found, rows, *about)))
+    return list(map(Suspect, found, judge_classes(found, rows, *about), strict=True))
 
 
 def name_concepts(context: Context) -> list[SuspectConcept]:
@@ -174,7 +174,7 @@ def find_concepts(
     else:
         about = (context.reader, context.encoder, context.policy)
         verdicts = [concept_search.judge(own, *about) for own in found]
-    return list(map(SuspectConcept, found, verdicts))
+    return list(map(SuspectConcept, found, verdicts, strict=True))
 
 
 def review(
