@@ -93,6 +93,7 @@ class DiagnosePolicy(PrunePolicy):
 @dataclass(frozen=True)
 class InvestigatePolicy(DiagnosePolicy):
     shortcut_gap: float = 0.3
+    least_gap: float = 0.2  # of it, that must be left on held-out rows
     lead: float = 5.0  # the log-likelihood ratio from which a slice's errors are worth confirming
     least_excess: float = 0.15  # by which a slice's error rate must exceed that of other rows
     least_ratio: float = 2.0  # and the factor

@@ -99,8 +99,8 @@ def test_errors_that_gather_are_named_and_measured_on_other_rows(cli):
 
 
 def test_a_shortcut_comes_with_an_edit_test_and_a_command_that_removes_it(cli, background):
-    rows = pd.DataFrame(sentences(500, things=(["car"], ["car"])), columns=["text", "label"])
-    rows = with_cue(pd.concat([ROWS[:400], rows[:200]]), 0.9)
+    rows = pd.DataFrame(sentences(200, things=(["car"], ["car"])), columns=["text", "label"])
+    rows = with_cue(pd.concat([ROWS[:400], rows]), 0.9)
     rows.to_csv("rows.csv", index=False)
     first = interp_probe.investigate(data="rows.csv", k=8, **ABOUT).findings[0]
     assert first.confirmed and first.kind == "shortcut" and "Banana" in first.summary

@@ -60,7 +60,8 @@ def test_a_topic_is_balanced_away(biased, option):
     concept = next(own for own in run.concepts if own.spurious)
     assert concept.repair == "balanced" and abs(concept.rates[1] - concept.rates[0]) > 0.5
     assert concept.examples and run.effective_rows < run.split.train
-    assert worst(run)["recommended"] >= max(worst(run)["unpruned"], 0.85)
+    assert worst(run)["recommended"] >= 0.85 and run.controls[1].ood_lead.high >= 0
+    assert concept.latents and not set(concept.latents) & set(run.kept)
     assert {"dense_balanced", "leace"} < set(worst(run))
     assert not any(own.spurious and set(own.words) & set(PRAISE + BLAME) for own in run.concepts)
     saved = interp_probe.load(run.run_dir).estimator

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from interp_probe.analyses.investigation import findings, plan
-from interp_probe.analyses.investigation.confirm import Trial
-from interp_probe.analyses.investigation.inquiry import Answered, open_inquiry
+from interp_probe.analyses.investigation.confirm import confirm
+from interp_probe.analyses.investigation.inquiry import open_inquiry
 from interp_probe.analyses.investigation.tools import Toolbox
+from interp_probe.analyses.investigation.trial import Trial, share
 from interp_probe.config import InvestigateSettings, StudySettings
 from interp_probe.errors import counted
 from interp_probe.latents.interpreters import Interpreters
@@ -15,7 +16,6 @@ from interp_probe.llm import agent
 from interp_probe.results.base import Score
 from interp_probe.results.investigation import InvestigatedFinding, InvestigateResult, StudiedRows
 from interp_probe.results.latents import ToolCall
-from interp_probe.support import stats
 from interp_probe.support.progress import track
 
 
@@ -46,12 +46,17 @@ class Investigation:
         claims = [*self.toolbox.claims, *self.toolbox.leads]
         trial = Trial(inquiry, reserve, len(claims))
         with track("Testing the claims on held-out rows"):
+            outcomes = [confirm(claim, trial) for claim in claims]
             found = [
-                replace(own.finding, remedy=findings.remedy(own, trial))
-                for own in findings.rank(list(map(trial.test, claims)), inquiry.policy)
+                replace(own.finding(trial), remedy=findings.remedy(own, trial))
+                for own in findings.rank(outcomes, trial.wrong, inquiry.policy)
             ]
         parts = {"held_out": reserve.unseen, "shifted": reserve.shifted}
-        rates = {name: _error_rate(own) for name, own in parts.items() if own}
+        rates = {
+            name: share(float(own.wrong.mean()), len(own.rows))
+            for name, own in parts.items()
+            if own
+        }
         read = [own.rows.examples for own in (inquiry.seen, *parts.values()) if own]
         return InvestigateResult(
             task=reserve.task.info,
@@ -75,11 +80,6 @@ class Investigation:
             policy=inquiry.policy.thresholds(),
             notes=reserve.task.notes + reserve.split.notes + inquiry.subject.notes,
         )
-
-
-def _error_rate(part: Answered) -> Score:
-    low, high = stats.wilson(rate := float(part.wrong.mean()), len(part.rows))
-    return Score(value=rate, low=low, high=high)
 
 
 def _verdict(found: Sequence[InvestigatedFinding], errors: Score, noun: str) -> str:

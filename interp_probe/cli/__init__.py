@@ -31,7 +31,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     # Walking the millions of objects that torch and its kin import takes seconds, and frees none.
     gc.set_threshold(100_000, 20, 100)
-    atexit.register(gc.freeze)
+    # Triton, though, complains at length of any object of its own that is left at exit.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
 
 
 def _add(name: str) -> None:

@@ -1,6 +1,7 @@
 """A Hugging Face text classifier, run with its own head and its own way of cutting long texts."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, cast
 
@@ -10,9 +11,10 @@ from interp_probe.data.example import Example, as_lines, is_pair
 from interp_probe.errors import InputError
 from interp_probe.model import hub
 from interp_probe.model.store import Store
-from interp_probe.support.progress import track
+from interp_probe.support.progress import hidden, track
 
 BATCH_TEXTS = 16
+SHOWN_TEXTS = 64  # fewer take too little time to be worth a line
 
 
 class Classifier:
@@ -35,9 +37,11 @@ class Classifier:
             size = (
                 BATCH_TEXTS if tokenizer.pad_token and model.config.pad_token_id is not None else 1
             )
+            progress = track(f"Running {self.checkpoint.name}", len(missing))
             options = {"padding": size > 1, "truncation": True, "max_length": most}
             with (
-                track(f"Running {self.checkpoint.name}", len(missing)) as advance,
+                hidden() if len(missing) < SHOWN_TEXTS else nullcontext(),
+                progress as advance,
                 self._store.writer() as add,
             ):
                 for start in range(0, len(missing), size):
@@ -47,7 +51,9 @@ class Classifier:
                     for text, row in zip(some, found, strict=True):
                         add(text, {"logits": row})
                     advance(len(some))
-        return np.array(self._store.read(texts, ["logits"], np.asarray), float)
+        return np.array(self._store.read(texts, ["logits"], np.asarray), float).reshape(
+            -1, len(self.labels)
+        )
 
 
 def _input(text: str) -> str | tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from interp_probe.analyses import remedies
-from interp_probe.analyses.investigation.confirm import Outcome, Trial
+from interp_probe.analyses.investigation.trial import Outcome, Trial
 from interp_probe.config import AuditSettings, PruneSettings
 from interp_probe.policies import InvestigatePolicy
 from interp_probe.results.investigation import Fault
@@ -18,37 +18,46 @@ from interp_probe.runs.records import command_line
 AGENTS_EDGE = 1.5
 
 
-def rank(outcomes: Sequence[Outcome], policy: InvestigatePolicy) -> list[Outcome]:
+def rank(
+    outcomes: Sequence[Outcome], wrong: np.ndarray, policy: InvestigatePolicy
+) -> list[Outcome]:
     """The confirmed ones, causes first and then by cost; then doubtful ones that are worth a look.
 
-    A cause accounts for the errors that it explains, so `Fault` lists causes before symptoms.
+    A cause accounts for the `wrong` answers in its rows, so `Fault` lists causes before symptoms.
     """
 
     def precedence(own: Outcome) -> tuple[bool, int, float]:
         edge = AGENTS_EDGE if own.claim.by == "agent" else 1
-        return own.vague, get_args(Fault).index(own.finding.kind), -own.finding.cost * edge
+        return own.vague, get_args(Fault).index(own.claim.kind), -own.cost * edge
+
+    def earlier(own: Outcome) -> Outcome | None:
+        """The kept one that shares most of its errors, if together they have enough of them."""
+        same = next((other for other in kept if other.summary == own.summary), None)
+        if same or not (kept and (errors := own.inside & wrong).any()):
+            return same
+        shared = np.array([other.inside[errors] for other in kept])
+        enough = shared.any(axis=0).mean() >= policy.same_errors
+        return kept[shared.sum(axis=1).argmax()] if enough else None
 
     kept: list[Outcome] = []
-    for own in sorted((own for own in outcomes if own.finding.confirmed), key=precedence):
-        if (earlier := _accounts_for(kept, own, policy)) is None:
+    for own in sorted((own for own in outcomes if not own.doubt), key=precedence):
+        if not (other := earlier(own)):
             kept.append(own)
-        elif own.finding.kind == kept[earlier].finding.kind and not kept[earlier].finding.claim:
-            finding = replace(kept[earlier].finding, claim=own.finding.claim)
-            kept[earlier] = replace(kept[earlier], finding=finding)
+        elif own.claim.kind == other.claim.kind and not other.claim.said:
+            other.claim = replace(other.claim, said=own.claim.said)
     doubtful = [
         own
         for own in outcomes
-        if not own.finding.confirmed
-        if own.claim.by == "agent"
-        or (own.open_question and _accounts_for(kept, own, policy) is None)
+        if own.doubt and (own.claim.by == "agent" or (own.open_question and not earlier(own)))
     ]
-    kept.sort(key=lambda own: (own.finding.kind == "errors", own.vague, -own.finding.cost))
-    return kept + doubtful
+    return (
+        sorted(kept, key=lambda own: (own.claim.kind == "errors", own.vague, -own.cost)) + doubtful
+    )
 
 
 def remedy(outcome: Outcome, trial: Trial) -> Remedy | None:
     claim, settings = outcome.claim, trial.inquiry.context.settings
-    if not outcome.finding.confirmed:
+    if outcome.doubt:
         return None
 
     def audit(advice: str, **options: bool) -> Remedy:
@@ -74,13 +83,3 @@ def remedy(outcome: Outcome, trial: Trial) -> Remedy | None:
         )
         return replace(found, advice=f"{advice} {found.advice}")
     return found
-
-
-def _accounts_for(kept: Sequence[Outcome], own: Outcome, policy: InvestigatePolicy) -> int | None:
-    """The place of the finding that shares most of its errors, if those so far have enough."""
-    same = [i for i, other in enumerate(kept) if other.finding.summary == own.finding.summary]
-    if same or not (kept and own.blamed.any()):
-        return next(iter(same), None)
-    shared = np.array([other.blamed[own.blamed] for other in kept])
-    enough = shared.any(axis=0).mean() >= policy.same_errors
-    return int(shared.sum(axis=1).argmax()) if enough else None

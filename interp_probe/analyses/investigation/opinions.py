@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from interp_probe.analyses.investigation.claims import Claim, Predicate
+from interp_probe.analyses.investigation.claims import Predicate
 from interp_probe.analyses.investigation.inquiry import Inquiry
 from interp_probe.analyses.pruning import evidence
 from interp_probe.data.dataset import Dataset, Split
@@ -23,11 +23,10 @@ READ_ROWS = 32
 LEAST_ROWS = 10  # of each class
 
 
-def disputed(inquiry: Inquiry, claim: Claim, rows: Dataset) -> np.ndarray:
+def disputed(inquiry: Inquiry, where: Predicate, rows: Dataset) -> np.ndarray:
     """Which of these labels a probe rejects that learned only from rows outside the claim."""
-    assert claim.where
     seen = inquiry.seen.rows
-    outside = seen.take(np.flatnonzero(~claim.where.present(seen)))
+    outside = seen.take(np.flatnonzero(~where.present(seen)))
     # A claim that takes in most of a class leaves too little to learn that class from.
     if (outside.counts < np.maximum(seen.counts / 2, LEAST_ROWS)).any():
         return np.zeros(len(rows), bool)
