@@ -47,6 +47,7 @@ class CuePolicy(DescriptionPolicy):
     polar: float = 1.0  # the log-odds from which the signal's words speak for a class
     polar_cue: float = 1.5  # the same for a cue, which has one word to go by
     follows: float = 3.0  # standard errors by which the reading follows it within a class
+    inseparable: float = 0.99  # a signal's AUC from which no rows go against it, to show anything
     most_share: float = 0.5  # of the reading's gap between classes that an accident might explain
 
 

@@ -96,7 +96,7 @@ def test_a_column_of_numbers_is_cut_into_spans_and_one_of_names_is_refused():
 )
 def test_the_judge_abstains_without_evidence(auc, share, polarity, is_source, verdict):
     said = zero_shot.decide(
-        zero_shot.Reading(auc, Estimate(*share), polarity, is_source), POLICY, 1
+        zero_shot.Reading(auc, Estimate(*share), polarity, is_source=is_source), POLICY, 1
     )
     assert (said and said.verdict) == verdict
 
@@ -145,3 +145,10 @@ def test_a_counterfactual_must_be_a_small_edit():
     old = "The food was good and the room was warm."
     assert is_small_edit(old, old.replace("good", "bad"))
     assert not is_small_edit(old, old) and not is_small_edit(old, "Never again!")
+
+
+def test_a_signal_that_no_row_goes_against_gets_no_verdict():
+    def verdict(alone):
+        return zero_shot.decide(zero_shot.Reading(0.95, Estimate(0, 0.01), 0, alone), POLICY, 1)
+
+    assert verdict(0.9).spurious and verdict(1.0) is None

@@ -56,7 +56,8 @@ def test_a_warm_run_needs_no_model_and_no_network(cli):
 
 
 def test_the_api_has_every_command_and_option():
-    for name, command in main.commands.items():
+    for name in main.commands.keys() - {"mcp"}:  # a server is no function
+        command = main.commands[name]
         options = inspect.signature(getattr(interp_probe, name.replace("-", "_"))).parameters
         assert {parameter.name for parameter in command.params} - {"as_json"} == set(options)
     with pytest.raises(interp_probe.InputError, match="Did you mean task"):

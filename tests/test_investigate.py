@@ -103,7 +103,7 @@ def test_a_shortcut_comes_with_an_edit_test_and_a_command_that_removes_it(cli, b
     rows = with_cue(pd.concat([ROWS[:400], rows]), 0.9)
     rows.to_csv("rows.csv", index=False)
     first = interp_probe.investigate(data="rows.csv", k=8, **ABOUT).findings[0]
-    assert first.confirmed and first.kind == "shortcut" and "Banana" in first.summary
+    assert first.confirmed and first.kind == "shortcut" and "Banana" in first.words[0]
     assert first.edit_test.label == "animal" and first.edit_test.effect.low > 0
     Path("corpus.txt").write_text("\n".join(background))
     pruned = cli(*shlex.split(first.remedy.command)[1:], "--corpus", "corpus.txt", "--json")

@@ -32,10 +32,11 @@ def test_prune_runs_through_the_sdk_and_pays_once(llm, animals):
     run = interp_probe.prune(llm=llm.name, **animals)
     assert (run["interpreter"], run["ranker"], run["status"]) == (llm.name, llm.name, "complete")
     assert all(latent["description"].startswith("Words:") for latent in run["latents"])
-    (ranking,) = llm.jobs("rank")
+    ranking, concepts = llm.jobs("rank")
+    assert all(key.startswith("concept_") for key in concepts.ids)
     assert [f"latent_{latent['id']}" for latent in run["latents"]] == ranking.ids[3::-1]
     assert animals["description"] in ranking.prompt and "score " in ranking.prompt
-    assert run["llm"]["calls"] == len(llm.asked) <= 4 * 4 + 1
+    assert run["llm"]["calls"] == len(llm.asked) <= 4 * 4 + 2
     assert run["llm"]["input_tokens"] == 100 * len(llm.asked)
     assert not any("temperature" in asked.body for asked in llm.asked)
 
@@ -133,7 +134,7 @@ def test_the_budget_is_never_passed_and_a_rerun_goes_on(llm, animals):
 
 def test_a_dry_run_needs_no_key_and_counts_the_calls(animals):
     run = interp_probe.prune(llm="anthropic/claude-sonnet-5-5", dry_run=True, **animals)
-    assert run["llm"]["calls"] == 17 and 0 < run["llm"]["cost"] < 1 and "latents" not in run
+    assert run["llm"]["calls"] == 18 and 0 < run["llm"]["cost"] < 1 and "latents" not in run
 
 
 def test_a_key_is_not_a_request_and_a_missing_key_is_named(gpt, animals, capsys):
@@ -178,7 +179,7 @@ def test_the_exchange_stops_for_answers_and_takes_them_up(animals):
             run = interp_probe.prune(llm="exchange/post", **animals)
             break
         except InterpProbeError as error:
-            assert "Waiting for answers" in str(error) and (rounds := rounds + 1) <= 3
+            assert "Waiting for answers" in str(error) and (rounds := rounds + 1) <= 4
         lines = []
         for request in map(json.loads, Path("post/requests.jsonl").read_text().splitlines()):
             body = mock.respond(request["body"])[1]
@@ -186,7 +187,7 @@ def test_the_exchange_stops_for_answers_and_takes_them_up(animals):
             answer = short if len(lines) % 2 else {"response": {"status_code": 200, "body": body}}
             lines.append(json.dumps({"custom_id": request["custom_id"], **answer}))
         Path(f"post/answers-{rounds}.jsonl").write_text("\n".join(reversed(lines)))
-    assert rounds == 3 and run["status"] == "complete" and not Path("post/requests.jsonl").exists()
+    assert rounds == 4 and run["status"] == "complete" and not Path("post/requests.jsonl").exists()
 
 
 @pytest.mark.parametrize("better", [True, False])

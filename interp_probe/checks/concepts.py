@@ -11,6 +11,7 @@ from interp_probe.checks.shortcuts import NATURE, SurfaceResult
 from interp_probe.data.copies import linked
 from interp_probe.data.dataset import Dataset
 from interp_probe.latents.interpreter import Case, Judgement
+from interp_probe.latents.likeness import embedder
 from interp_probe.results.audit import ConceptShortcut, Finding, Severity
 from interp_probe.shortcuts import concept_search
 from interp_probe.shortcuts.concept_search import ConceptRates
@@ -29,9 +30,9 @@ def concept_shortcuts(data: AuditData, earlier: Earlier) -> CheckResult:
     if len(data.classes) == 2:
         rows = rows.against_rest(data.classes[data.positive])
     cues = [own.mined.cue for own in result_of(earlier, SurfaceResult).artefacts]
-    found = concept_search.find(
-        Space(rows, interpreters.local.encoder, data.extractor), policy, cues
-    )
+    settings = data.settings  # the encoder that the labels are checked with, so it reads once
+    encoder = embedder(settings.device, settings.max_tokens, role=settings.role)
+    found = concept_search.find(Space(rows, encoder, data.extractor), policy, cues)
     if interpreters.main_client and task.description:
         names = [
             rows.contrasts[own.contrast].name if len(data.classes) > 2 else None for own in found

@@ -35,6 +35,7 @@ class Reading:
     # Of the gap in log-odds between the classes, the share that the signal accounts for.
     share: stats.Estimate
     polarity: float  # the log-odds of its words, on their own
+    alone: float = 0.5  # the signal's own AUC
     is_source: bool = False  # two sources differ a little in everything, the task included
 
 
@@ -48,7 +49,7 @@ def decide(reading: Reading, policy: CuePolicy, relevance: float) -> Judgement |
     allowed = policy.most_share if reading.is_source else 0
     if share.value > max(policy.follows * share.error, allowed):
         return Judgement(relevance, False, "Even within a class, the description follows it.")
-    if share.high < policy.most_share:
+    if share.high < policy.most_share and reading.alone < policy.inseparable:
         reason = "It has no bearing on the description, which sorts the rows with or without it."
         return Judgement(0, True, reason)
     return None
@@ -73,7 +74,7 @@ class ZeroShot:
         step = own[y == 1].mean() - own[y == 0].mean()
         unit = abs(step / ((direct.value * step + rest.value) or 1))
         share = replace(direct, value=direct.value * unit, error=direct.error * (unit or 1))
-        return Reading(auc, share, sign * polarity(phrases, self.description))
+        return Reading(auc, share, sign * polarity(phrases, self.description), stats.auc(y, own))
 
     @cached_property
     def _sample(self) -> tuple[np.ndarray, np.ndarray]:

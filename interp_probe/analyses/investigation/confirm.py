@@ -149,7 +149,7 @@ def _change(own: Outcome, where: Predicate, trial: Trial) -> None:
     if not own.need(trial.excess(differs) >= policy.change_gap / 2, doubt):
         return
     texts = rows.take(np.flatnonzero(moved)).examples
-    cues = where.cues[: REVERSING_CUES * gained]
+    cues = where.cues[:REVERSING_CUES] if gained and trial.is_backwards(own.inside) else []
     words = (differences.reversal(cue, list(filter(cue.found, texts))) for cue in cues)
     if not (word := next(filter(None, words), None)) and gained:
         own.edit = trial.edit(where, trial.mistaken_for(own.inside))

@@ -14,8 +14,8 @@ from interp_probe.results.investigation import Fault
 from interp_probe.results.pruning import Remedy
 from interp_probe.runs.records import command_line
 
-# An agent's predicate is usually the plainer one, so it stands for a like one of the plan's.
-AGENTS_EDGE = 1.5
+# Of two like findings the plainer stands, which is usually an agent's, or one about a single cue.
+EDGE = 1.5
 
 
 def rank(
@@ -27,7 +27,8 @@ def rank(
     """
 
     def precedence(own: Outcome) -> tuple[bool, int, float]:
-        edge = AGENTS_EDGE if own.claim.by == "agent" else 1
+        worded = own.claim.where and len(own.claim.where.cues) == 1 and own.claim.kind == "shortcut"
+        edge = EDGE ** ((own.claim.by == "agent") + bool(worded) / 3)
         return own.vague, get_args(Fault).index(own.claim.kind), -own.cost * edge
 
     def earlier(own: Outcome) -> Outcome | None:

@@ -57,8 +57,13 @@ def _shortcuts(inquiry: Inquiry) -> list[Claim]:
     _, mined, rows = evidence.find_cues(context)
     suspects = evidence.judge_cues(context, mined, rows, ())
     found = [(claims.of_cues([own.rates.cue]), own.judgement) for own in suspects]
-    concepts = evidence.find_concepts(context, [], spurious(suspects))
-    found += [(claims.of_concept(own.rates.concept), own.judgement) for own in concepts]
+    for concept in evidence.find_concepts(context, [], spurious(suspects)):
+        present, policy = concept.present(rows), inquiry.policy
+        agree = [abs(np.mean(own.present(rows) == present) - 0.5) + 0.5 for own in suspects]
+        if max(agree, default=0) <= policy.same_rows:
+            found.append((claims.of_concept(concept.rates.concept), concept.judgement))
+        elif not found[place := int(np.argmax(agree))][1].known:  # the cue is its plainer name
+            found[place] = (found[place][0], concept.judgement)
     return [
         Claim("shortcut", where, judgement=own) for where, own in found if own.verdict != "fitting"
     ]

@@ -70,6 +70,13 @@ class Trial:
         large = errors and errors.share.value >= self.policy.least_ratio * (errors.against or 0)
         return bool(large and self.excess(errors) >= self.policy.least_excess)
 
+    def is_backwards(self, inside: np.ndarray) -> bool:
+        """Whether the classifier orders those rows clearly worse than chance would."""
+        rows = self.rows.take(np.flatnonzero(inside))
+        if len(rows.counts) > 2 or not rows.counts.all():
+            return False
+        return rows.estimate(rows.contributions(self.answered.probabilities[inside, 1])).high < 0.5
+
     def mistaken_for(self, inside: np.ndarray) -> int:
         return int(np.bincount(self.answered.said[inside & self.wrong], minlength=1).argmax())
 

@@ -56,8 +56,13 @@ def rule_out(
     return Ruling(judgements, dropped, [i for i in evidence.ranking if i not in barred])
 
 
-def may_be_added(judgement: Judgement, formatting_share: float) -> bool:
-    """A latent that only marks formatting is not brought in, unless it is vouched for."""
+def may_be_added(judgement: Judgement, formatting_share: float, balanced: bool = True) -> bool:
+    """A latent that only marks formatting is not brought in, unless it is vouched for.
+
+    Unless a concept was `balanced`, nothing bears out a tentative verdict, so validation decides.
+    """
+    if judgement.tentative and not balanced:
+        return formatting_share <= 0.5
     return not judgement.spurious and (judgement.known or formatting_share <= 0.5)
 
 

@@ -94,7 +94,7 @@ def select(context: Context) -> Selection:
         beaten = set(top) - {*ruling.spares[:room], *settings.keep}
         dropped = dict.fromkeys(beaten, "others tell more on the repaired rows") | dropped
     cleared = [i for i in ranked if i not in dropped]
-    cleared += _refill(context, refits, ruling, explanations, top, room - len(cleared))
+    cleared += _refill(context, refits, ruling, explanations, top, room - len(cleared), made)
     if not cleared:
         ((why, _),) = Counter(dropped.values()).most_common(1)
         raise InputError(
@@ -152,6 +152,7 @@ def _refill(
     explanations: dict[int, Explanation],
     top: list[int],
     wanted: int,
+    made: Repair,
 ) -> list[int]:
     """Latents from further down that pass judgement. Their cards and verdicts join the others."""
     by_hand = isinstance(context.ranker, FileRanker)  # it has ranked the top ones, and no others
@@ -170,7 +171,9 @@ def _refill(
         added += [
             i
             for i in review(new)
-            if decisions.may_be_added(ruling.judgements[i], explanations[i].rule.formatting_share)
+            if decisions.may_be_added(
+                ruling.judgements[i], explanations[i].rule.formatting_share, bool(made.balanced)
+            )
         ]
     return added
 
