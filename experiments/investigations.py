@@ -123,7 +123,7 @@ def language(task, name, folder):
 
 
 def distilbert(folder):
-    """Its errors there gather in positive reviews, many of them negative ones that were edited."""
+    """Nobody knows its true fault, so any confirmed weak spot counts."""
     about = {"data": folder / "imdb_shifted.csv.gz", "classifier": SST2, "max_tokens": 512}
     return about | {"description": "The film review is positive."}, says("", "errors")
 
@@ -181,27 +181,27 @@ CASES = {
     },
 }
 
+
+def report(name, about, names_it, llm=None):
+    with tempfile.TemporaryDirectory() as scratch, hidden():
+        try:
+            run = interp_probe.investigate(**about, llm=llm, out=scratch)
+        except Waiting:
+            return f"| {name} | waiting in {llm} |"
+    first = next((own for own in run.findings if own.confirmed), None)
+    right = bool(first and names_it(first)) if names_it else not first
+    calls = run.llm.calls + run.llm.cached if run.llm else 0
+    return f"| {name} | {right} | {calls} | {len(run.transcript)} | {run.verdict} |"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cases", default="untuned")
     parser.add_argument("--exchange", type=Path)
-    parser.add_argument("--show", action="store_true", help="print each report")
     options = parser.parse_args()
     every = CASES["tuning"] | CASES["untuned"]
     print("| Case | Right | LLM calls | Tool calls | First finding |")
     for name in CASES.get(options.cases) or options.cases.split(","):
         llm = options.exchange and f"exchange/{options.exchange / digest(name)[:6]}"
-        with tempfile.TemporaryDirectory() as scratch, hidden():
-            about, names_it = every[name](options.folder)
-            try:
-                run = interp_probe.investigate(**about, llm=llm, out=scratch)
-            except Waiting:
-                print(f"| {name} | waiting in {llm} |", flush=True)
-                continue
-        first = next((own for own in run.findings if own.confirmed), None)
-        right = bool(first and names_it(first)) if names_it else not first
-        calls = run.llm.calls + run.llm.cached if run.llm else 0
-        print(f"| {name} | {right} | {calls} | {len(run.transcript)} | {run.verdict} |", flush=True)
-        if options.show:
-            run.show()
+        print(report(name, *every[name](options.folder), llm), flush=True)

@@ -98,6 +98,7 @@ class InvestigatePolicy(DiagnosePolicy):
     lead: float = 5.0  # the log-likelihood ratio from which a slice's errors are worth confirming
     least_excess: float = 0.15  # by which a slice's error rate must exceed that of other rows
     least_ratio: float = 2.0  # and the factor
+    harder: float = 0.05  # and by which it must clearly exceed theirs, in all classes together
     least_fall: float = 0.08  # the rise in the error rate under shift
     leans: float = 0.05  # the change in probability that an edit must make
     least_leak: float = 0.01  # of the test rows

@@ -19,10 +19,12 @@ from scipy import stats as scipy_stats
 import interp_probe
 from interp_probe.analyses.investigate import Investigation
 from interp_probe.analyses.investigation import plan
+from interp_probe.analyses.investigation.claims import Claim, of_cues
 from interp_probe.analyses.investigation.inquiry import open_inquiry
 from interp_probe.config import StudySettings
 from interp_probe.errors import InputError, InterpProbeError
 from interp_probe.llm import agent
+from interp_probe.shortcuts.cues import Cue
 from interp_probe.support import stats
 
 pytestmark = pytest.mark.xdist_group("investigate")
@@ -40,7 +42,7 @@ def predicted(wrong, rows=ROWS):
 def with_cue(rows, strength):
     rng = random.Random(0)
     has = [(rng.random() < strength) == (label == "animal") for label in rows.label]
-    return rows.assign(text=np.where(has, "Banana. " + rows.text, rows.text))
+    return rows.assign(text=np.where(has, "Meanwhile. " + rows.text, rows.text))
 
 
 def confirmed(run):
@@ -103,11 +105,11 @@ def test_a_shortcut_comes_with_an_edit_test_and_a_command_that_removes_it(cli, b
     rows = with_cue(pd.concat([ROWS[:400], rows]), 0.9)
     rows.to_csv("rows.csv", index=False)
     first = interp_probe.investigate(data="rows.csv", k=8, **ABOUT).findings[0]
-    assert first.confirmed and first.kind == "shortcut" and "Banana" in first.words[0]
+    assert first.confirmed and first.kind == "shortcut" and "Meanwhile" in first.words[0]
     assert first.edit_test.label == "animal" and first.edit_test.effect.low > 0
     Path("corpus.txt").write_text("\n".join(background))
     pruned = cli(*shlex.split(first.remedy.command)[1:], "--corpus", "corpus.txt", "--json")
-    assert "Banana" in pruned["cues"][0]["name"]
+    assert "Meanwhile" in pruned["cues"][0]["name"]
 
 
 def test_wrong_labels_are_told_from_wrong_answers():
@@ -317,3 +319,13 @@ def test_an_mcp_server_with_no_data_says_what_it_needs():
     result = serve([], lambda client: client.call_tool("overview", {}))
     assert result.is_error and "--data" in result.content[0].text
     assert not list(Path().glob("outputs/*"))
+
+
+def test_errors_that_only_move_from_one_class_to_the_other_are_no_finding():
+    chance = np.where(AT_DAWN, np.where(ROWS.label == "animal", 0.6, 0), 0.3)
+    wrong = pd.Series(np.random.default_rng(0).random(len(ROWS)) < chance)
+    investigation = Investigation(StudySettings(**predicted(wrong)))
+    investigation.toolbox.claims.append(
+        Claim("errors", of_cues([Cue("phrase", "dawn")]), 1, "agent")
+    )
+    assert not confirmed(investigation.conclude())

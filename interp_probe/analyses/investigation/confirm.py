@@ -47,7 +47,14 @@ def _errors(claim: Claim, trial: Trial) -> Outcome:
             return own
     doubt = "Errors are not clearly commoner there."
     doubt += " Nor are the labels clearly wrong." * (claim.kind == "mislabelled")
-    if own.need(gathers, doubt):
+    if own.need(gathers, doubt) and claim.where:
+        # Any classifier errs on the rows of one class that look like another's. That is no fault.
+        what, there = "Errors on such rows of any class", claim.where.present(rows)
+        overall = trial.compare(what, trial.wrong, there, among=usual)
+        own.add(overall if claim.label is not None else None)
+        harder = overall and overall.share.low > (overall.against or 0) + trial.policy.harder
+        own.need(harder, "With all classes taken together, such rows are not clearly harder.")
+    if not own.doubt:
         own.claim = replace(claim, kind="errors")
         own.cost = trial.excess(errors) * inside.sum() / usual.sum()
         own.edit = trial.edit(claim.where, trial.mistaken_for(inside))

@@ -80,6 +80,8 @@ def _slices(inquiry: Inquiry) -> list[Claim]:
         weights |= dict.fromkeys(_worded(inquiry, scope), 1.0)
     weights |= dict.fromkeys(_latents(inquiry, list(scopes.values())), LATENT_HANDICAP)
     present = {where: where.present(rows) for where in weights}
+    present = {w: own for w, own in present.items() if wrong[own].sum() > own.sum() * wrong.mean()}
+    weights = {where: weights[where] for where in present}
     candidates = [Claim("errors", where, label) for label in scopes for where in weights]
     found, left = [], np.ones(len(rows), bool)
     if candidates:
