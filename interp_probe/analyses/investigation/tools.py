@@ -40,7 +40,8 @@ class Overview(Answer):
 
 
 class ReadRows(Answer):
-    """Read rows: the surest errors, near misses, any, or shifted ones. `skip` pages on."""
+    """Read rows: the surest errors, near misses, any, or shifted ones. `skip` pages on. A
+    probe's answer on a row is from a fit that left the row out."""
 
     which: Literal["errors", "near_misses", "any", "shifted"]
     concept: str | None = None
@@ -97,7 +98,8 @@ class DefineConcept(Answer):
 
 
 class TryRepair(Answer):
-    """Refit a probe with a repair, and compare its errors on validation rows."""
+    """Fit a probe on the rows that you can see, before and after a repair, and count its errors
+    by cross-validation. It is a smaller probe, so its counts differ from the overview's."""
 
     concept: str
     repair: Literal["balance", "remove_words", "drop_rows"]
@@ -357,7 +359,7 @@ class Toolbox:
     def _prediction(self, probabilities: np.ndarray) -> dict[str, Any]:
         return {
             "predicted": self._name(int(probabilities.argmax())),
-            "p": round(float(probabilities.max()), 2),
+            "confidence": round(float(probabilities.max()), 2),
         }
 
     def _rows(self, part: Answered, places: np.ndarray) -> list[dict[str, Any]]:
