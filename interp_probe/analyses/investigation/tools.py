@@ -24,7 +24,6 @@ from interp_probe.llm.agent import BadCall
 from interp_probe.llm.messages import Answer, tool_name
 from interp_probe.probes import search
 from interp_probe.probes.linear import SparseProbe
-from interp_probe.probes.ranking import column
 from interp_probe.results.investigation import Fault
 from interp_probe.shortcuts import balance, concept_search, mining
 from interp_probe.shortcuts.cues import CASES, Cue, without
@@ -204,7 +203,8 @@ class Toolbox:
         (evidence,) = self.inquiry.evidence(self._checked([call.latent]))
         if evidence.dead:
             raise BadCall("That latent fires in none of the rows.")
-        own, fires = LatentTools(evidence), column(self._latents, call.latent) > 0
+        own = LatentTools(evidence)
+        fires = claims.of_latents(self.inquiry, [call.latent]).present(self.seen.rows)
         return {
             "description": str(rules.learn(evidence)),
             "fires_in": self._by_label(fires, self.seen.wrong),
