@@ -138,7 +138,7 @@ class PredictResult(Result):
     predictions: list[str] | list[float] = field(default_factory=list[str])
     first_texts: list[str]
 
-    def to_frame(self, table: str | None = None) -> pd.DataFrame:
+    def to_frame(self, table: str | None = None) -> "pd.DataFrame":
         """A row for each input row, with its prediction and its score, or one for each class."""
         import pandas as pd
 
