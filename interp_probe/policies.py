@@ -61,6 +61,7 @@ class ConceptPolicy(CuePolicy):
     concept_gap: float = 0.33  # between its rates in a class and outside it
     # Under this gap a source is only reported: a sort of name or title can form one.
     source_gap: float = 0.5
+    own_word: float = 0.5  # the cosine from which any word of a topic may be the task's own
     same_concept: float = 0.7  # the correlation from which two concepts are one
     same_rows: float = 0.95  # on which a concept agrees with a cue, if it is only that cue
     false_alarm: float = 0.01  # the chance of any false shortcut, across all those tried

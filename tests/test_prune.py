@@ -40,6 +40,7 @@ def test_the_main_job(cli):
     assert "living room" in top["description"] and top["id_auc"] >= 0.98 and top["ood_auc"] < 0.7
     assert top["id"] in run["kept"] and not top["spurious"] and run["interpreter"] == "local"
     assert len(run["kept"]) < 8 and aucs(run)["recommended"] > aucs(run)["unpruned"]
+    assert not any(concept["spurious"] for concept in run["concepts"])
     assert [point["k"] for point in run["curve"]] == list(range(1, 9))
     assert run["curve"][0]["id_auc"] == pytest.approx(top["id_auc"])
     assert "local interpreter" in cli("report", run["run_dir"])

@@ -121,8 +121,12 @@ def judge(
         reason = "Only a --description of two classes, or an LLM, can judge it."
         return Judgement(0.3, False, reason, known=False)
     words = found.concept.words if found.concept.kind == "topic" else []
-    if words and (near := likeness(encoder, reader.description, words[:1])[0]) >= policy.related:
-        return Judgement(0.8, False, f"It is close to the task (similarity {near:.2f}).")
+    near = likeness(encoder, reader.description, words) if words else [0.0]
+    if near[0] >= policy.related:
+        return Judgement(0.8, False, f"It is close to the task (similarity {near[0]:.2f}).")
+    if max(near) >= policy.own_word:
+        reason = f'It takes in "{words[near.index(max(near))]}", which is close to the task.'
+        return Judgement(0.3, False, reason, known=False)
     if not words and found.gap < policy.source_gap:
         return Judgement(0.3, False, "It goes with the label too loosely to judge.", known=False)
     scores = found.concept.score(reader.rows)
