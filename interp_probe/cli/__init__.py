@@ -32,7 +32,7 @@ def main() -> None:
     # Walking the millions of objects that torch and its kin import takes seconds, and frees none.
     gc.set_threshold(100_000, 20, 100)
     # Triton, though, complains at length of any object of its own that is left at exit.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
 
 
 def _add(name: str) -> None:

@@ -52,7 +52,9 @@ class Trial:
         own = slice(None) if among is None else among
         strata = np.zeros(len(events)) if strata is None else strata
         found = stats.excess(events[own], inside[own], strata[own], self.rows.groups[own])
-        return found and Measurement(
+        if not found:
+            return None
+        return Measurement(
             what=what,
             rows=found.rows,
             share=share(found.rate, found.rows),
