@@ -62,4 +62,7 @@ def group_strata(labels: Labels) -> np.ndarray:
     """Each row's stratum, or `MIXED` where its group holds several."""
     strata = labels.target.strata(labels.y)
     _, firsts, group = np.unique(labels.groups, return_index=True, return_inverse=True)
-    return np.where(np.isin(group, group[strata != strata[firsts][group]]), MIXED, strata)
+    # In steps: as one expression, numpy's overloads take mypy minutes.
+    differs: np.ndarray = strata != strata[firsts[group]]
+    mixed: np.ndarray = np.isin(group, group[differs])
+    return np.where(mixed, MIXED, strata)
