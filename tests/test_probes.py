@@ -235,6 +235,7 @@ def test_attention_slopes_equal_autograd():
 
 
 @pytest.mark.parametrize("rows", [3, 9, 40, 300])
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # the package's own
 def test_the_paper_protocol_matches_the_package(rows):
     from sae_probes import utils_training as peer
 

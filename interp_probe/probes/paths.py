@@ -57,23 +57,19 @@ def l1_path(X: np.ndarray, labels: Labels, Cs: Sequence[float]) -> list[Solution
 
 
 def sparse_path(X: Any, labels: Labels, Cs: Sequence[float]) -> list[Solution]:
-    """L2 for a sparse matrix with many more columns than rows, which the dual form suits."""
+    """L2 for a sparse matrix with many more columns than rows."""
 
     def solve(model: Any, y: np.ndarray) -> Solution:
-        return np.ravel(model.fit(X, y, labels.weights).coef_), np.ravel(model.intercept_)[0]
+        return model.fit(X, y, labels.weights).coef_.flatten(), np.ravel(model.intercept_)[0]
 
     if isinstance(labels.target, Number):
         return [solve(Ridge(1 / C), labels.y) for C in Cs]
-    options = {
-        "solver": "liblinear",
-        "dual": True,
-        "max_iter": 2000,
-        "tol": 1e-2,
-        "random_state": 0,
-    }
-    return one_vs_rest(
-        labels, lambda y: [solve(LogisticRegression(alpha=1 / C, **options), y) for C in Cs]
-    )
+
+    def path(y: np.ndarray) -> list[Solution]:
+        model = LogisticRegression(solver="newton-cg", warm_start=True)
+        return [solve(model.set_params(alpha=1 / C), y) for C in Cs]
+
+    return one_vs_rest(labels, path)
 
 
 def one_vs_rest(labels: Labels, path: Callable[[np.ndarray], list[Solution]]) -> list[Solution]:
