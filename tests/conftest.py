@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from mock_llm import MockLLM
 
 from interp_probe.cli import main
+from interp_probe.data import corpus
 
 PLACES = ["market", "station", "garden", "office", "harbour", "library", "village", "school"]
 PEOPLE = ["My aunt", "The teacher", "A neighbour", "Our guide", "The doctor", "His friend"]
@@ -38,6 +39,7 @@ def shared_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["INTERP_PROBE_CACHE"] = str(shared / "cache")
+    corpus.BACKGROUND_TEXTS = 200  # the model would take minutes over the usual number
 
 
 @pytest.fixture(autouse=True)

@@ -145,6 +145,7 @@ def test_flipped_labels_are_found_explained_and_cleaned_away():
     assert kept == unflagged.assign(note="=1").to_dict("records")
 
 
+@pytest.mark.slow
 def test_a_keyword_that_is_the_task_still_shows_up_wrong_labels():
     texts = [text for text, _ in sentences(400, things=(["dog"], ["van", "bus", "car"]))]
     wrong = np.arange(400) % 21 == 0

@@ -39,6 +39,7 @@ def test_each_study_takes_a_preset_and_is_on_the_page(name, run, capsys):
         ("compare_saes", ["--sae", "starter"], "| starter |"),
     ],
 )
+@pytest.mark.slow
 def test_a_study_prints_its_table(run, name, options, said):
     assert said in run(
         name, "--tasks", "130", "--max-tokens", "8", "--protocol", "strict", *options

@@ -69,10 +69,14 @@ def findings(record):
     ("arguments", "number"),
     [
         (["prune", *READ], signal.SIGKILL),
-        (["audit", *DATA], signal.SIGKILL),
-        (["probe", *DATA, "--methods", "logistic,sae"], signal.SIGTERM),
+        pytest.param(["audit", *DATA], signal.SIGKILL, marks=pytest.mark.slow),
+        pytest.param(
+            ["probe", *DATA, "--methods", "logistic,sae"], signal.SIGTERM, marks=pytest.mark.slow
+        ),
         (["explain", *READ], signal.SIGINT),
-        (["diagnose", *READ, "--shifted", "shifted.csv"], signal.SIGKILL),
+        pytest.param(
+            ["diagnose", *READ, "--shifted", "shifted.csv"], signal.SIGKILL, marks=pytest.mark.slow
+        ),
         (["predict", STORED, "--data", "data.csv"], signal.SIGKILL),
     ],
     ids=["prune", "audit", "probe", "explain", "diagnose", "predict"],
@@ -118,6 +122,7 @@ def test_an_audit_of_several_tasks_keeps_the_finished_ones(empty_cache, monkeypa
     assert seen == ["117", "130", "130"]
 
 
+@pytest.mark.slow
 def test_two_runs_share_one_cache(cli):
     arguments = ["probe", *DATA, "--methods", "logistic,sae", "--json"]
     runs = [start(*arguments, INTERP_PROBE_CACHE="cache", OMP_NUM_THREADS="1") for _ in range(2)]
@@ -202,6 +207,7 @@ def test_a_gated_or_missing_model_gets_its_own_remedy(hub, answer, remedy):
     assert "hf_secret" not in said and not list(Path().glob("outputs/*"))
 
 
+@pytest.mark.slow
 def test_models_on_disk_read_new_text_without_the_network(hub, cli):
     expected = cli("prune", *READ, "--json")
     process = start("prune", *READ, "--json", **hub.environment, INTERP_PROBE_CACHE="cache")

@@ -13,7 +13,7 @@ from interp_probe import InputError, InterpProbeError
 from interp_probe.config import AuditSettings, LLMSettings, PruneSettings
 from interp_probe.latents.interpreters import Interpreters
 from interp_probe.latents.llm_interpreter import Described
-from interp_probe.latents.revise import MoreExamples
+from interp_probe.latents.tools import MoreExamples
 from interp_probe.llm import agent, sdk
 from interp_probe.llm.messages import Request
 

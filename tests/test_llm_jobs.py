@@ -14,8 +14,8 @@ from interp_probe.config import AuditSettings, LLMSettings
 from interp_probe.latents.evidence import Quiz
 from interp_probe.latents.interpreter import Case, Signal
 from interp_probe.latents.interpreters import Interpreters
-from interp_probe.latents.revise import ReadActivations
 from interp_probe.latents.score import Description, Question
+from interp_probe.latents.tools import ReadActivations
 from interp_probe.latents.translate import translate
 from interp_probe.latents.windows import Window
 from interp_probe.llm import agent, prompts

@@ -122,12 +122,14 @@ def diagnose(animals, shifted, **options):
     )
 
 
+@pytest.mark.slow
 def test_no_shift_has_no_cause_and_nothing_is_translated(background, monkeypatch):
     monkeypatch.setattr(translate, "translate", lambda *_: pytest.fail("It translated."))
     run = interp_probe.diagnose(**reviews(str), corpus=background, k=8)
     assert run["cause"] is run["translations"] is None and 0.6 < run["ladder"]["start"] < 0.9
 
 
+@pytest.mark.slow
 def test_a_full_stop_changes_the_task(animals):
     run = diagnose(
         animals,
@@ -139,6 +141,7 @@ def test_a_full_stop_changes_the_task(animals):
     assert run["cause"] == "changed_task" and run["ladder"]["reread"] > 0.95
 
 
+@pytest.mark.slow
 def test_right_latents_that_do_not_carry_over(animals):
     finnish = (
         ["kuorma-auto", "linja-auto", "juna", "vaunu"],
@@ -148,6 +151,7 @@ def test_right_latents_that_do_not_carry_over(animals):
     assert run["cause"] == "no_transfer" and run["ladder"]["retrained"] > 0.95
 
 
+@pytest.mark.slow
 def test_a_concept_that_the_model_lacks(animals):
     rng = random.Random(0)
     words = ["".join(rng.choices("bdgklmprstaeiou", k=7)) for _ in range(4000)]
@@ -229,6 +233,7 @@ def test_a_cue_that_is_the_task_is_kept(background, description, positive, negat
     assert aucs(run, "id_auc")["recommended"] > aucs(run, "id_auc")["unpruned"] - 0.01
 
 
+@pytest.mark.slow
 def test_no_word_of_the_description_shields_a_shortcut(animals):
     rows = [(text + "!" * (label == "animal"), label) for text, label in animals["data"]]
     description = "Someone saw an animal, maybe in the capital, in a well formatted report."

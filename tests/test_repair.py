@@ -104,6 +104,7 @@ def test_an_llm_sees_concepts_and_its_verdict_stands(biased, gpt):
     assert any(own.repair == "balanced" and own.reason == "Scripted." for own in run.concepts)
 
 
+@pytest.mark.slow
 def test_the_audit_reports_a_topic_only_where_it_goes_with_the_label(monkeypatch):
     monkeypatch.setattr(
         registry, "CHECKS", {"concept shortcuts": registry.CHECKS["concept shortcuts"]}
@@ -155,6 +156,7 @@ def test_local_translations_are_added_and_other_rewrites_need_an_llm(animals):
             interp_probe.prune(**animals, augment=kind)
 
 
+@pytest.mark.slow
 def test_negation_is_named_and_flipped_labels_are_not_blamed_on_it(background):
     other = {"animal": "vehicle", "vehicle": "animal"}
     options = {"data": sentences(240), "positive": "animal", "description": ANIMAL_TASK}

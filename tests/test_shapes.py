@@ -84,6 +84,7 @@ def test_latents_and_directions_are_explained_for_each_class(background):
     assert not words
 
 
+@pytest.mark.slow
 def test_a_cue_in_one_of_many_classes_is_pruned_and_diagnosed(background):
     def marked(rows, favoured):
         rng = random.Random(0)
@@ -161,6 +162,7 @@ def test_an_audit_tests_each_side_of_a_pair_alone(leaky):
     assert [side.column for side in run.sides] == ["claim", "reply"]
 
 
+@pytest.mark.slow
 def test_chats_go_through_every_command_and_a_probe_on_texts_reads_them(background):
     rows = chats()
     for row in rows:

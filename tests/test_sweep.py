@@ -92,6 +92,7 @@ def test_a_killed_sweep_goes_on_to_the_same_table(small, empty_cache, monkeypatc
     pd.testing.assert_frame_equal(results(run), expected(small, monkeypatch), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_cluster_survives_the_loss_of_a_worker(small, empty_cache, monkeypatch):
     from distributed import LocalCluster
 

@@ -88,6 +88,7 @@ def test_a_text_takes_its_commonest_label_and_ties_are_left_out():
     assert len(notes) == 2
 
 
+@pytest.mark.slow
 def test_the_starters_training_text_holds_no_test_or_shifted_row():
     texts = set(corpus.training_texts(42))
     for name in ("6_hist_fig_isamerican", "66_living-room", "161_agnews_0"):
