@@ -1,6 +1,9 @@
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
+# pip compiles nothing here, so modules must be compiled when first imported, and only once.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-all lint
 
 demo: .venv/installed

@@ -73,7 +73,7 @@ def findings(record):
         pytest.param(
             ["probe", *DATA, "--methods", "logistic,sae"], signal.SIGTERM, marks=pytest.mark.slow
         ),
-        (["explain", *READ], signal.SIGINT),
+        pytest.param(["explain", *READ], signal.SIGINT, marks=pytest.mark.slow),
         pytest.param(
             ["diagnose", *READ, "--shifted", "shifted.csv"], signal.SIGKILL, marks=pytest.mark.slow
         ),
