@@ -69,15 +69,19 @@ def of_concept(concept: Concept) -> Predicate:
     )
 
 
-def of_latents(inquiry: Inquiry, latents: list[int]) -> Predicate:
-    """Any one of them, above the faint tail of its firing."""
+def firing(inquiry: Inquiry, latents: list[int], X: Any) -> np.ndarray:
+    """The rows of `X` in which any of the latents is above the faint tail of its firing."""
     cuts = FIRING_SHARE * columns(inquiry.latents, latents).max(axis=0)
+    return np.asarray((columns(X, latents) > cuts).any(axis=1))
+
+
+def of_latents(inquiry: Inquiry, latents: list[int]) -> Predicate:
     learned = [rules.learn(own) for own in inquiry.evidence(latents) if not own.dead]
     words = [p.value for rule in learned for p in rule.patterns[:3] if p.kind in ("word", "mark")]
     words = list(dict.fromkeys(words))[:NAMED_WORDS]
     return Predicate(
         f"set off latent {' or '.join(map(str, latents))}" + f" ({listed(words)})" * bool(words),
-        lambda rows: (columns(inquiry.context.latents(rows.examples), latents) > cuts).any(axis=1),
+        lambda rows: firing(inquiry, latents, inquiry.context.latents(rows.examples)),
         words,
         [mining.locate(word, inquiry.seen.rows.examples) for word in words[:1]],
         ignore={"drop": latents},

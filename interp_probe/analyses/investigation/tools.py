@@ -204,7 +204,7 @@ class Toolbox:
         if evidence.dead:
             raise BadCall("That latent fires in none of the rows.")
         own = LatentTools(evidence)
-        fires = claims.of_latents(self.inquiry, [call.latent]).present(self.seen.rows)
+        fires = claims.firing(self.inquiry, [call.latent], self._latents)
         return {
             "description": str(rules.learn(evidence)),
             "fires_in": self._by_label(fires, self.seen.wrong),
