@@ -8,7 +8,8 @@ from interp_probe.analyses.investigation import findings, plan
 from interp_probe.analyses.investigation.confirm import confirm
 from interp_probe.analyses.investigation.inquiry import open_inquiry
 from interp_probe.analyses.investigation.tools import Toolbox
-from interp_probe.analyses.investigation.trial import Trial, share
+from interp_probe.analyses.investigation.trial import Trial
+from interp_probe.analyses.slices import share
 from interp_probe.config import InvestigateSettings, StudySettings
 from interp_probe.errors import counted
 from interp_probe.latents.interpreters import Interpreters
@@ -52,11 +53,7 @@ class Investigation:
                 for own in findings.rank(outcomes, trial.wrong, inquiry.policy)
             ]
         parts = {"held_out": reserve.unseen, "shifted": reserve.shifted}
-        rates = {
-            name: share(float(own.wrong.mean()), len(own.rows))
-            for name, own in parts.items()
-            if own
-        }
+        rates = {name: share(own.wrong) for name, own in parts.items() if own}
         read = [own.rows.examples for own in (inquiry.seen, *parts.values()) if own]
         return InvestigateResult(
             task=reserve.task.info,

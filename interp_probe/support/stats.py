@@ -143,10 +143,13 @@ def regress(values: np.ndarray, *columns: np.ndarray) -> list[Estimate]:
 class Excess:
     """How often something happens inside some rows, and in other rows of the same strata."""
 
-    rows: int
-    rate: float
+    hits: np.ndarray  # whether it happened, in each row inside
     expected: float
     chance: float  # of so many, if it made no difference whether a row is inside
+
+    @property
+    def rate(self) -> float:
+        return float(self.hits.mean())
 
 
 def excess(
@@ -171,5 +174,4 @@ def excess(
     inside = inside & np.isin(strata, shared)
     widening = Estimate(0, 1).clustered(influence - influence.mean(), groups).error
     chance = ndtr(ndtri(min(chances[int(events[inside].sum()) :].sum(), 1)) / widening)
-    rows = int(inside.sum())
-    return Excess(rows, float(events[inside].mean()), float(expected / rows), float(chance))
+    return Excess(events[inside], float(expected / inside.sum()), float(chance))

@@ -9,7 +9,7 @@ import numpy as np
 from interp_probe.analyses.investigation import opinions
 from interp_probe.analyses.investigation.claims import Claim, Predicate
 from interp_probe.analyses.investigation.inquiry import Answered, Inquiry, Reserve, together
-from interp_probe.results.base import Score
+from interp_probe.analyses.slices import share
 from interp_probe.results.investigation import Edited, InvestigatedFinding, Measurement, ShownRow
 from interp_probe.results.pruning import Changes
 from interp_probe.shortcuts import edits
@@ -54,13 +54,8 @@ class Trial:
         found = stats.excess(events[own], inside[own], strata[own], self.rows.groups[own])
         if not found:
             return None
-        return Measurement(
-            what=what,
-            rows=found.rows,
-            share=share(found.rate, found.rows),
-            against=found.expected,
-            chance=min(found.chance * self.claims, 1),
-        )
+        chance = min(found.chance * self.claims, 1)
+        return replace(counted(what, found.hits), against=found.expected, chance=chance)
 
     def excess(self, found: Measurement | None) -> float:
         """By how much its share exceeds that of the other rows; 0 if chance could do that."""
@@ -141,13 +136,8 @@ class Outcome:
         )
 
 
-def share(rate: float, rows: int) -> Score:
-    low, high = stats.wilson(rate, rows)
-    return Score(value=rate, low=low, high=high)
-
-
 def counted(what: str, events: np.ndarray) -> Measurement:
-    return Measurement(what=what, rows=len(events), share=share(float(events.mean()), len(events)))
+    return Measurement(what=what, rows=len(events), share=share(events))
 
 
 def examples(answered: Answered, among: np.ndarray) -> list[ShownRow]:
