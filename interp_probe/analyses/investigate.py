@@ -7,7 +7,7 @@ from pathlib import Path
 from interp_probe.analyses.investigation import findings, plan
 from interp_probe.analyses.investigation.confirm import confirm
 from interp_probe.analyses.investigation.inquiry import open_inquiry
-from interp_probe.analyses.investigation.tools import Toolbox
+from interp_probe.analyses.investigation.toolbox import Toolbox
 from interp_probe.analyses.investigation.trial import Trial
 from interp_probe.analyses.slices import share
 from interp_probe.config import InvestigateSettings, StudySettings

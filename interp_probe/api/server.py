@@ -13,7 +13,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from interp_probe.analyses.investigate import Investigation
-from interp_probe.analyses.investigation import tools
+from interp_probe.analyses.investigation import toolbox, tools
 from interp_probe.api.commands import saved
 from interp_probe.config import StudySettings
 from interp_probe.errors import InterpProbeError
@@ -84,7 +84,7 @@ async def _serve(session: Session) -> None:
             text, failed = str(error), True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
-    values = {"rounds": None, "findings": tools.MOST_FINDINGS, "overview": None}
+    values = {"rounds": None, "findings": toolbox.MOST_FINDINGS, "overview": None}
     server = Server(
         "interp-probe",
         version=version("interp-probe"),
