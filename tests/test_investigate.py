@@ -82,7 +82,9 @@ def test_the_scan_statistic_is_half_the_g_statistic():
     )
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(own, marks=pytest.mark.slow) for own in (2, 3))]
+)
 def test_random_errors_give_no_finding(seed):
     wrong = pd.Series(np.random.default_rng(seed).random(len(ROWS)) < 0.25)
     run = interp_probe.investigate(**predicted(wrong), seed=seed)
