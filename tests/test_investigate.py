@@ -55,7 +55,7 @@ def test_with_one_stratum_the_excess_test_is_fishers(seed):
     found = stats.excess(events, inside, np.zeros(80), np.arange(80))
     table = pd.crosstab(inside, events)
     assert found.chance == pytest.approx(scipy_stats.fisher_exact(table, "greater").pvalue)
-    assert (found.rate, found.expected) == pytest.approx(
+    assert (found.hits.mean(), found.expected) == pytest.approx(
         (events[inside].mean(), events[~inside].mean())
     )
 

@@ -147,10 +147,6 @@ class Excess:
     expected: float
     chance: float  # of so many, if it made no difference whether a row is inside
 
-    @property
-    def rate(self) -> float:
-        return float(self.hits.mean())
-
 
 def excess(
     events: np.ndarray, inside: np.ndarray, strata: np.ndarray, groups: np.ndarray
