@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BaseModel,
@@ -21,7 +21,9 @@ Regime = Literal["standard", "scarcity", "imbalance", "noise", "shift"]
 
 MOST_BYTES = 1_000_000_000  # of an input file
 MOST_ROWS = 500_000
+SEQUENCE_TOKENS = 256  # multi-token probes read this many, from the end
 POOL_HELP = "How a text's tokens become one row. cls is for encoders."
+CAP_HELP = "Read only a text's last N tokens [default: all of --data; otherwise {}]."
 PRESETS: dict[str, list[str]] = {
     "starter": ["starter"],
     "gpt2-jb": ["gpt2-small-res-jb:blocks.8.hook_resid_pre"],
@@ -126,13 +128,28 @@ class HardwareSettings(Settings):
 class ModelSettings(HardwareSettings):
     model: Annotated[Text | None, option("A Hugging Face model id or folder.", "NAME")] = None
     hook: Annotated[str | None, option("A TransformerLens hook or a module path.", "NAME")] = None
-    max_tokens: Annotated[int, option("Longer texts lose their start.", ge=4)] = 1024
+    max_tokens: Annotated[int | None, option(CAP_HELP.format("1024"), "N", ge=4)] = None
+
+    BENCHMARK_TOKENS: ClassVar[int] = 1024
+
+    @property
+    def token_cap(self) -> int | None:
+        """None reads texts whole. The benchmark and the paper's protocol have always had a cap."""
+        given = vars(self)
+        whole = given.get("data") is not None and given.get("protocol") != "paper"
+        return self.max_tokens or (None if whole else self.BENCHMARK_TOKENS)
 
 
 class SaeSettings(ModelSettings):
     preset: Annotated[str | None, option(f"A model and SAE: {', '.join(PRESETS)}.", "NAME")] = None
     sae: Annotated[Sequence[Text], Several, option("A folder, or RELEASE:ID.", "SAE")] = ()
     pool: Annotated[Pool, option(POOL_HELP)] = "last"
+
+
+class LibrarySettings(SaeSettings):
+    @property
+    def token_cap(self) -> int | None:
+        return self.max_tokens
 
 
 class FeatureSettings(SaeSettings):
@@ -146,12 +163,13 @@ class MethodSettings(FeatureSettings):
         Sequence[Any],
         Commas,
         option(
-            "The probes to compare. There are also ridge, attention and concat.",
+            "The probes to compare. There are also mean_difference, attention and concat.",
             "A,B",
             min_length=1,
         ),
     ] = (
         "logistic",
+        "stack",
         "pca",
         "knn",
         "xgboost",
@@ -205,8 +223,15 @@ class ProbeSettings(RunSettings, MethodSettings, DataSettings):
     layers: Annotated[
         Sequence[NonNegativeInt | Literal["all"]],
         Commas,
-        option("Also probe after these blocks, or `all`, to find the best.", "N,…"),
+        option("The blocks to choose among, or `all` [default: four of them].", "N,…"),
     ] = ()
+    pool: Annotated[Pool | None, option(f"{POOL_HELP} [default: the best in validation]")] = None  # type: ignore[assignment]
+    fpr: Annotated[
+        float | None, option("Set the threshold for this false-positive rate.", "X", gt=0, lt=1)
+    ] = None
+    control: Annotated[
+        Any, option("Harmless texts to set it on [default: held-out negatives].", "FILE")
+    ] = None
 
 
 class SweepSettings(RunSettings, MethodSettings):
@@ -292,7 +317,8 @@ class InvestigateSettings(LLMSettings, StudySettings):
 class AuditSettings(RunSettings, ReadingSettings, SaeSettings, DataSettings):
     tasks: Tasks = ()
     corpus: Annotated[Any, option("More texts to describe latents from.", "FILE")] = None
-    max_tokens: Annotated[int, option("The model reads this many of a text's last.", ge=4)] = 128
+    max_tokens: Annotated[int | None, option(CAP_HELP.format("128"), "N", ge=4)] = None
+    BENCHMARK_TOKENS = 128
     pool: Annotated[Pool, option(POOL_HELP)] = "max"
     quick: Annotated[bool, option("Read with one small encoder, and no SAE.")] = False
     judges: Annotated[Sequence[str], Commas, option("LLMs that vote on suspect rows.", "A,B")] = ()

@@ -47,7 +47,10 @@ def test_a_block_equals_transformers_up_to_the_models_own_limit(family, options,
         expected = output(plain, block, ids)[len(bos) :]
         assert np.linalg.norm(found - expected) < 1e-5 * np.linalg.norm(expected)
     extractor = Extractor("model", "blocks.1.hook_resid_post", dtype="float32")
-    assert (extractor.token_limit, extractor.count_cut(TEXTS)) == (limit, int(limit < 90))
+    assert (extractor.runner.token_limit, extractor.runner.count_cut(TEXTS)) == (
+        limit,
+        int(limit < 90),
+    )
 
 
 @pytest.mark.parametrize(

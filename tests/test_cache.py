@@ -121,7 +121,8 @@ COUNTER = """
 import sys
 from interp_probe.model.extractor import Extractor
 extractor = Extractor(sys.argv[1], max_tokens=4)
-print(extractor.count_cut(sys.argv[2:]), extractor.token_limit, extractor.info.max_tokens)
+runner = extractor.runner
+print(runner.count_cut(sys.argv[2:]), runner.token_limit, extractor.info.max_tokens)
 assert not {"torch", "transformers"} & set(sys.modules)
 """
 
@@ -130,7 +131,11 @@ def test_cut_texts_are_counted_without_a_model(tiny, ran):
     texts = ["a b c", "a b c d", "<|endoftext|>a b c", "a b c d", "", "a b c d e f"]
     extractor = Extractor(tiny["gpt2"], max_tokens=4)
     extractor.dense(texts[:-1])
-    assert extractor.count_cut(texts) == 3 and extractor.count_cut([]) == 0 and texts[-1] not in ran
+    assert (
+        extractor.runner.count_cut(texts) == 3
+        and extractor.runner.count_cut([]) == 0
+        and texts[-1] not in ran
+    )
     command = [sys.executable, "-c", COUNTER, tiny["gpt2"], *texts]
     assert subprocess.check_output(command, text=True).split() == ["3", "4", "4"]
 

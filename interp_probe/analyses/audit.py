@@ -102,7 +102,7 @@ def _extractor(settings: AuditSettings) -> Extractor:
     unread = {"preset", "sae", "model", "hook", "corpus"}
     if named := sorted(unread & settings.model_fields_set):
         raise InputError(f"--quick has a model of its own. Leave out --quick or --{named[0]}.")
-    return embedder(settings.device, settings.max_tokens, settings.dtype, settings.role)
+    return embedder(settings.device, settings.token_cap, settings.dtype, settings.role)
 
 
 def _error(result: AuditResult, settings: AuditSettings) -> str | None:

@@ -40,7 +40,7 @@ def run(settings: TrainSettings, folder: Path) -> TrainResult:
         )
     checkpoint = hub.locate(settings.model or STARTER_MODEL)
     hook = settings.hook or checkpoint.default_hook
-    runner = Runner(checkpoint, [hook], settings.device, settings.dtype, settings.max_tokens)
+    runner = Runner(checkpoint, [hook], settings.device, settings.dtype, settings.token_cap)
     model = runner.model
 
     held_tokens = int(np.clip(settings.tokens // 10, *HELD_OUT_TOKENS))
@@ -55,11 +55,8 @@ def run(settings: TrainSettings, folder: Path) -> TrainResult:
         "context_size": model.tokenizer.max_tokens,
         "exclude_special_tokens": True,
     }
-    progress = (
-        cache_dir()
-        / "training"
-        / f"{digest(runner.key(hook), asdict(recipe), lengths)}.safetensors"
-    )
+    key = digest(runner.store(hook, "tokens").key, runner.token_limit, asdict(recipe), lengths)
+    progress = cache_dir() / "training" / f"{key}.safetensors"
     trained = training.train(model, lengths, recipe, metadata, progress)
 
     trained.save_inference_model(folder)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 from interp_probe.api.commands import parse_settings
 from interp_probe.api.runs import Run
-from interp_probe.config import HardwareSettings, Pool, SaeSettings
+from interp_probe.config import HardwareSettings, LibrarySettings, Pool
 from interp_probe.errors import InputError
 from interp_probe.support.progress import hidden
 
@@ -44,7 +44,7 @@ class Model:
             residual stream two thirds of the way up.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         dtype: "auto", "float32", "bfloat16" or "float16".
-        max_tokens: Longer texts lose their start.
+        max_tokens: Read only so many of a text's last tokens. By default it is read whole.
         role: Pool only this role of each chat, or the "first" or "second" of each pair.
         progress: Show progress on standard error.
 
@@ -61,14 +61,14 @@ class Model:
         device: str = "auto",
         dtype: str = "auto",
         *,
-        max_tokens: int = 1024,
+        max_tokens: int | None = None,
         role: str | None = None,
         progress: bool = False,
     ):
         from interp_probe.model.extractor import open_extractor
 
         options = {"model": model, "sae": sae, "hook": hook, "max_tokens": max_tokens}
-        settings = parse_settings(SaeSettings, options | {"device": device, "dtype": dtype})
+        settings = parse_settings(LibrarySettings, options | {"device": device, "dtype": dtype})
         self._progress, self._role = progress, role
         with self._quiet():
             self._extractor = open_extractor(settings, role)

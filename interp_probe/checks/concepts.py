@@ -31,7 +31,7 @@ def concept_shortcuts(data: AuditData, earlier: Earlier) -> CheckResult:
         rows = rows.against_rest(data.classes[data.positive])
     cues = [own.mined.cue for own in result_of(earlier, SurfaceResult).artefacts]
     settings = data.settings  # the encoder that the labels are checked with, so it reads once
-    encoder = embedder(settings.device, settings.max_tokens, role=settings.role)
+    encoder = embedder(settings.device, settings.token_cap, role=settings.role)
     found = concept_search.find(Space(rows, encoder, data.extractor), policy, cues)
     if interpreters.main_client and task.description:
         names = [

@@ -37,8 +37,8 @@ def views(extractor: Extractor, texts: Sequence[str], quick: bool) -> Iterator[A
         yield _unit(embedder(device, limit, role=role).dense(texts, "mean"))
         encoder = Extractor(ENCODER, ENCODER_HOOKS[-1], device=device, max_tokens=limit, role=role)
         yield from map(_unit, encoder.layers(texts, ENCODER_HOOKS, "mean"))
-    ends = [text[-MOST_CHARACTERS:] for text in texts]
-    yield _tfidf(ends, tokenizer=tokens, token_pattern=None, ngram_range=(1, 2))
+    yield _tfidf(list(texts), tokenizer=tokens, token_pattern=None, ngram_range=(1, 2))
+    ends = [text[-MOST_CHARACTERS:] for text in texts]  # spelling and style need no more
     yield _tfidf(ends, analyzer="char_wb", ngram_range=(2, 5), lowercase=False)
 
 

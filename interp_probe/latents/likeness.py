@@ -17,11 +17,13 @@ LEAST_LIFT = 0.1
 
 
 def embedder(
-    device: str, max_tokens: int = EMBEDDER_TOKENS, dtype: str = "auto", role: str | None = None
+    device: str,
+    max_tokens: int | None = EMBEDDER_TOKENS,
+    dtype: str = "auto",
+    role: str | None = None,
 ) -> Extractor:
-    return Extractor(
-        EMBEDDER, EMBEDDER_HOOK, None, device, dtype, min(max_tokens, EMBEDDER_TOKENS), role=role
-    )
+    cap = max_tokens and min(max_tokens, EMBEDDER_TOKENS)
+    return Extractor(EMBEDDER, EMBEDDER_HOOK, None, device, dtype, cap, role=role)
 
 
 def embed(encoder: Extractor, texts: Sequence[str]) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +11,9 @@ from scipy import sparse
 
 from interp_probe.config import PRESETS, SaeSettings
 from interp_probe.errors import InputError, suggest
-from interp_probe.model import hub
+from interp_probe.model import hub, rows
 from interp_probe.model.fit import check_fit
-from interp_probe.model.rows import pool_sparse, sparse_rows
-from interp_probe.model.runner import Runner
+from interp_probe.model.runner import Job, Runner
 from interp_probe.model.sae_source import STARTER_MODEL, SaeSource
 from interp_probe.model.sample import SAMPLE_TEXTS
 from interp_probe.model.store import LAYOUT, Row, Store
@@ -41,12 +41,15 @@ class Extractor:
         sae: str | None = None,
         device: str = "auto",
         dtype: str = "auto",
-        max_tokens: int = 1024,
+        max_tokens: int | None = 1024,
         prepend_bos: bool = True,
         legacy: bool = False,
         role: str | None = None,
     ):
-        """`legacy` reads texts as release 0.2.0 did, for the probes that it fitted."""
+        """With no `max_tokens`, texts are read whole.
+
+        `legacy` reads texts as release 0.2.0 did, for the probes that it fitted.
+        """
         self.source = SaeSource(sae, device, model) if sae else None
         facts = self.source.facts if self.source else None
         if facts:
@@ -70,17 +73,17 @@ class Extractor:
     def neuronpedia_id(self) -> str | None:
         return self._source.facts.neuronpedia_id
 
-    @property
-    def token_limit(self) -> int:
-        """The most tokens read of a text, BOS included: `max_tokens`, or the model's own limit."""
-        return self.runner.token_limit
-
-    def count_cut(self, texts: Sequence[str]) -> int:
-        """How many of these texts, repeats counted, lose their start to `token_limit`."""
-        return self.runner.count_cut(texts)
-
     def cut_texts(self, texts: Sequence[str]) -> CutTexts:
-        return CutTexts(cut=self.count_cut(texts), of=len(texts), tokens=self.token_limit)
+        runner = self.runner
+        return CutTexts(cut=runner.count_cut(texts), of=len(texts), tokens=runner.token_limit)
+
+    def at(self, hooks: Sequence[str]) -> list[Extractor]:
+        """The same model at other hooks, with no SAE. This one serves at its own."""
+        name = self.checkpoint.name
+        return [
+            self if hook == self.hook else Extractor(name, hook, None, *self._options)
+            for hook in hooks
+        ]
 
     @property
     def info(self) -> Features:
@@ -109,30 +112,27 @@ class Extractor:
 
     def dense(self, texts: Sequence[str], pool: str = "last") -> np.ndarray:
         """[texts, model width]"""
-        return np.stack(self._run(texts, _view(pool)).read(texts, [pool], np.asarray))
+        return np.stack(self._run(texts, view_of(pool)).read(texts, [pool], np.asarray))
 
     def layers(self, texts: Sequence[str], hooks: Sequence[str], pool: str) -> list[np.ndarray]:
         """`dense` at several hooks, from one forward pass."""
-        runner = Runner(self.checkpoint, hooks, *self._options)
-        view = _view(pool)
-        stores = {(hook, view): Store(**runner.key(hook), view=view) for hook in hooks}
-        missing = {text: 0 for store in stores.values() for text in store.missing(texts)}
-        runner.fill(stores, list(missing), self._encode)
-        return [np.stack(store.read(texts, [pool], np.asarray)) for store in stores.values()]
+        share_model(extractors := self.at(hooks))
+        read_once([(extractor, view_of(pool)) for extractor in extractors], texts)
+        return [extractor.dense(texts, pool) for extractor in extractors]
 
     def sequences(self, texts: Sequence[str]) -> np.ndarray:
         """An array that holds, for each text, the activations of its last tokens."""
-        rows = np.empty(len(texts), dtype=object)
+        found = np.empty(len(texts), dtype=object)
         for i, row in enumerate(self._run(texts, "sequence").read(texts, ["values"], np.asarray)):
-            rows[i] = row
-        return rows
+            found[i] = row
+        return found
 
     def latents(self, texts: Sequence[str], pool: str = "last") -> sparse.csr_array:
         """Sparse [texts, SAE width]."""
         store = self._store(f"latents {pool}")
         if missing := store.missing(texts):
             self._check(missing)
-            self._run(missing, _view(pool) if pool in ONE_TOKEN else "latents")
+            self._run(missing, view_of(pool, "latents"))
             with store.writer() as add:
                 for start in range(0, len(missing), ENCODE_ROWS):
                     some = missing[start : start + ENCODE_ROWS]
@@ -167,8 +167,8 @@ class Extractor:
             table[tokens, column[ids[wanted]]] = values[wanted]
             return offsets, table
 
-        rows = self._run(texts, "latents").read(texts, TOKEN_ARRAYS, select)
-        return make_traces(self.runner.rendered(texts), rows)
+        found = self._run(texts, "latents").read(texts, TOKEN_ARRAYS, select)
+        return make_traces(self.runner.rendered(texts), found)
 
     def codes(self, texts: Sequence[str]) -> list[tuple[np.ndarray, sparse.csr_array]]:
         """For each text, its tokens' offsets, and all their latents as sparse [tokens, width]."""
@@ -182,12 +182,12 @@ class Extractor:
 
     def projection(self, texts: Sequence[str], direction: np.ndarray, zero: float = 0) -> Trace:
         """Each token's activation along a direction, measured from `zero`."""
-        rows = self._run(texts, "sequence").read(
+        found = self._run(texts, "sequence").read(
             texts,
             ["offsets", "values"],
             lambda at, values: (at, values @ direction[:, None] - zero),
         )
-        return make_traces(self.runner.rendered(texts), rows)[0]
+        return make_traces(self.runner.rendered(texts), found)[0]
 
     def promoted(self, latents: Sequence[int]) -> list[list[str]]:
         """The next tokens that each latent's decoder direction makes likelier."""
@@ -249,39 +249,72 @@ class Extractor:
 
     def _store(self, view: str) -> Store:
         if view not in self._stores:
-            key = self.runner.key(self.hook) | {"view": view}
+            key = {}
             if view.startswith("latents"):
                 facts = self._source.facts
-                key |= {"sae": facts.fingerprint + facts.architecture, "centred": self._centred}
-            self._stores[view] = Store(**key)
+                key = {"sae": facts.fingerprint + facts.architecture, "centred": self._centred}
+            self._stores[view] = self.runner.store(self.hook, view, **key)
         return self._stores[view]
+
+    def _job(self, view: str) -> Job:
+        cut = rows.latents(self.encode) if view == "latents" else rows.CUTS[view]
+        return Job([self.hook], self._store(view), cut)
 
     def _run(self, texts: Sequence[str], view: str) -> Store:
         """The store of a view that comes straight from the model, with these texts in it."""
-        store = self._store(view)
-        if missing := store.missing(texts):
-            if view == "latents":
-                self._check(missing)
-            # Pooled rows cost nothing more, and nearly every study wants them next.
-            views = {(self.hook, name): self._store(name) for name in (view, "pooled")}
-            self.runner.fill(views, missing, self._encode)
-        return store
+        read_once([(self, view)], texts)
+        return self._store(view)
 
-    def _encode(self, activations: np.ndarray) -> sparse.csr_array:
+    def encode(self, activations: np.ndarray) -> sparse.csr_array:
+        """The SAE's latents for [tokens, width] activations."""
         return self._source.sae.encode(self._for_sae(activations))
 
     def _pooled_latents(self, texts: list[str], pool: str) -> list[Row]:
         if pool not in ONE_TOKEN:
             names = ["counts", "ids", "values"]
-            return self._store("latents").read(texts, names, lambda *row: pool_sparse(pool, *row))
+            return self._store("latents").read(
+                texts, names, lambda *row: rows.pool_sparse(pool, *row)
+            )
         last = self.dense(texts, pool)
-        codes = self._encode(last)
+        codes = self.encode(last)
         # A text with no tokens has no latents, whatever the SAE makes of zeros.
-        return [sparse_rows(codes, i, i + int(row.any())) for i, row in enumerate(last)]
+        return [rows.sparse_rows(codes, i, i + int(row.any())) for i, row in enumerate(last)]
 
 
-def _view(pool: str) -> str:
+def view_of(pool: str, kind: str = "dense") -> str:
+    """What the model must leave in the store, for features of this kind and pooling."""
+    if kind == "latents" and pool not in ONE_TOKEN:
+        return "latents"
     return "cls" if pool == "cls" else "pooled"
+
+
+def share_model(extractors: Sequence[Extractor]) -> None:
+    """Let one copy of a model serve all those that read it alike."""
+    alike = defaultdict(list)
+    for extractor in extractors:
+        alike[extractor.checkpoint, extractor._options].append(extractor)
+    for (checkpoint, options), group in alike.items():
+        hooks = list(dict.fromkeys(extractor.hook for extractor in group))
+        able = (own.runner for own in group if set(hooks) <= set(own.runner.hooks))
+        runner = next(able, None) or Runner(checkpoint, hooks, *options)
+        for extractor in group:
+            if extractor.runner is not runner:
+                extractor.runner, extractor._stores = runner, {}
+
+
+def read_once(wanted: Sequence[tuple[Extractor, str]], texts: Sequence[str]) -> None:
+    """Fill the stores of these views, in one forward pass for the extractors of each model."""
+    for runner in dict.fromkeys(extractor.runner for extractor, _ in wanted):
+        missing: dict[str, None] = {}
+        jobs: dict[Path, Job] = {}
+        for extractor, view in wanted:
+            if extractor.runner is runner and (lacking := extractor._store(view).missing(texts)):
+                if view == "latents":
+                    extractor._check(lacking)
+                missing |= dict.fromkeys(lacking)
+                # Pooled rows cost nothing more, and nearly every study wants them next.
+                jobs |= {job.store.folder: job for job in map(extractor._job, (view, "pooled"))}
+        runner.fill(list(jobs.values()), list(missing))
 
 
 def open_extractors(settings: SaeSettings, role: str | None = None) -> list[Extractor]:
@@ -294,18 +327,10 @@ def open_extractors(settings: SaeSettings, role: str | None = None) -> list[Extr
         saes = [*PRESETS[settings.preset], *saes]
     if not saes:
         saes = ["starter" if hub.full_name(settings.model or "gpt2") == STARTER_MODEL else None]
-    hardware = (settings.device, settings.dtype, settings.max_tokens)
+    hardware = (settings.device, settings.dtype, settings.token_cap)
     role = getattr(settings, "role", role)
     extractors = [Extractor(settings.model, settings.hook, s, *hardware, role=role) for s in saes]
-    alike = defaultdict(list)
-    for extractor in extractors:
-        alike[extractor.checkpoint, extractor._options].append(extractor)
-    for (checkpoint, options), group in alike.items():  # one copy of the model serves them all
-        runner = Runner(
-            checkpoint, list(dict.fromkeys(extractor.hook for extractor in group)), *options
-        )
-        for extractor in group:
-            extractor.runner = runner
+    share_model(extractors)
     return extractors
 
 

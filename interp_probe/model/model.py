@@ -1,5 +1,7 @@
 """Runs a Hugging Face model as far as its hooks, in length-sorted batches."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ from interp_probe.support.storage import remember
 BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 16384}
 # Tokenising everything at once would hold every long text's offsets in memory.
 CHUNK_CHARACTERS = 2_000_000
+LONGEST_WINDOW = 4096  # attention takes quadratic time, so longer texts are read in parts
 TRIAL_TOKENS = 6
 ROUNDING = 1e-5  # relative differences within this come of float32 alone
 
@@ -62,6 +65,7 @@ class LanguageModel:
     """Starts in float32 on the CPU; `place` moves it to where, and how, it will run.
 
     What an architecture does is found by short trial runs, and not looked up by its name.
+    With no `max_tokens`, texts are read whole, in windows.
     `legacy` reads as release 0.2.0 did, faults included, for the probes that it fitted.
     """
 
@@ -70,7 +74,7 @@ class LanguageModel:
         checkpoint: Checkpoint,
         hook_names: Sequence[str],
         prepend_bos: bool = True,
-        max_tokens: int = 1024,
+        max_tokens: int | None = 1024,
         legacy: bool = False,
         role: str | None = None,
     ):
@@ -95,9 +99,10 @@ class LanguageModel:
                 f"{checkpoint.name} does not run on text alone: {first_line(error)}\n"
                 "Give --model a language model."
             ) from error
-        limit = min(max_tokens, most_tokens(self.network) or max_tokens, backend.model_max_length)
+        self._positions = int(min(most_tokens(self.network) or math.inf, backend.model_max_length))
+        limit, whole = min(max_tokens or LONGEST_WINDOW, self._positions), max_tokens is None
         self.tokenizer = Tokenizer(
-            backend, self.is_decoder, self.causal, prepend_bos, int(limit), legacy, role
+            backend, self.is_decoder, self.causal, prepend_bos, limit, legacy, role, whole
         )
 
         sample = self.tokenizer.encode([WITNESS_TEXT])
@@ -141,39 +146,61 @@ class LanguageModel:
 
         `names` are the hooks to read, if not all of them.
         """
-        budget = BATCH_TOKENS[self.device.type]
         for chunk in _chunks(texts):
-            encoded = dict(
-                zip(chunk, self.tokenizer.encode([texts[i] for i in chunk]), strict=True)
-            )
-            waiting = sorted(chunk, key=lambda row: len(encoded[row].ids))
-            while waiting:
-                length = self._padded(encoded[waiting[-1]])
-                last = reversed(waiting[-max(budget // length, 1) :])
-                rows = [row for row in last if self._padded(encoded[row]) == length]
-                group = [encoded[row] for row in rows]
-                try:
-                    activations = self._forward(group, names)
-                except RuntimeError as error:
-                    if not is_out_of_memory(error):
-                        if self.dtype == torch.float32:
-                            raise
-                        raise InputError(
-                            f"The model does not run in {self.dtype}: {first_line(error)}\n"
-                            "Use --dtype float32."
-                        ) from error
-                    if len(rows) == 1:
-                        raise InterpProbeError(
-                            f"One text does not fit in the memory of {self.device}. "
-                            "Lower --max-tokens, or try --dtype bfloat16."
-                        ) from error
-                    budget //= 2
-                    continue
-                del waiting[-len(rows) :]
-                kept = sum(len(text.kept) for text in group)
-                tokens = {name: value[:kept] for name, value in activations.items()}
-                yield Batch(rows, group, tokens, {n: v[kept:] for n, v in activations.items()})
-                advance(sum(len(texts[row]) for row in rows))
+            encoded = self.tokenizer.encode([texts[row] for row in chunk])
+            short = []
+            for row, text in zip(chunk, encoded, strict=True):
+                if len(text.ids) <= self.tokenizer.max_tokens:
+                    short.append((row, text))
+                else:
+                    yield self._in_windows(row, text, names)
+                    advance(len(texts[row]))
+            for batch in self._batches(dict(short), names):
+                yield batch
+                advance(sum(len(texts[row]) for row in batch.rows))
+
+    def _in_windows(self, row: int, text: Encoded, names: Collection[str]) -> Batch:
+        """One long text, as if it had been read at once. Its CLS token is its windows' mean."""
+        windows = dict(enumerate(self.tokenizer.windows(text)))
+        tokens: dict[str, dict[int, torch.Tensor]] = defaultdict(dict)
+        firsts = defaultdict(list)
+        for batch in self._batches(windows, names):
+            for name, values in batch.activations.items():
+                tokens[name] |= zip(batch.rows, values.split(batch.lengths), strict=True)
+                firsts[name].append(batch.cls[name])
+        joined = {name: torch.cat([own[i] for i in windows]) for name, own in tokens.items()}
+        cls = {name: torch.cat(own).mean(dim=0, keepdim=True) for name, own in firsts.items()}
+        return Batch([row], [text], joined, cls if self.tokenizer.has_cls else {})
+
+    def _batches(self, encoded: dict[int, Encoded], names: Collection[str]) -> Iterator[Batch]:
+        budget = BATCH_TOKENS[self.device.type]
+        waiting = sorted(encoded, key=lambda row: len(encoded[row].ids))
+        while waiting:
+            length = self._padded(encoded[waiting[-1]])
+            last = reversed(waiting[-max(budget // length, 1) :])
+            rows = [row for row in last if self._padded(encoded[row]) == length]
+            group = [encoded[row] for row in rows]
+            try:
+                activations = self._forward(group, names)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    if self.dtype == torch.float32:
+                        raise
+                    raise InputError(
+                        f"The model does not run in {self.dtype}: {first_line(error)}\n"
+                        "Use --dtype float32."
+                    ) from error
+                if len(rows) == 1:
+                    raise InterpProbeError(
+                        f"One text does not fit in the memory of {self.device}. "
+                        "Lower --max-tokens, or try --dtype bfloat16."
+                    ) from error
+                budget //= 2
+                continue
+            del waiting[-len(rows) :]
+            kept = sum(len(text.kept) for text in group)
+            tokens = {name: value[:kept] for name, value in activations.items()}
+            yield Batch(rows, group, tokens, {n: v[kept:] for n, v in activations.items()})
 
     def activations(self, texts: Sequence[str], hook: str) -> torch.Tensor:
         """Every token's activation in one matrix, for callers that need not know whose it is."""
@@ -186,7 +213,7 @@ class LanguageModel:
         depend on what else happened to be run with it.
         """
         step = 2 ** max(len(text.ids).bit_length() - 4, 0) if self.pads else 1
-        return min(-(-len(text.ids) // step) * step, max(self.tokenizer.max_tokens, len(text.ids)))
+        return min(-(-len(text.ids) // step) * step, max(self._positions, len(text.ids)))
 
     def _try_padding(self) -> tuple[bool, bool]:
         """Whether the model is causal, and whether padding leaves a text's values as they are."""

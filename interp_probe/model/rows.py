@@ -1,35 +1,43 @@
 """From the tokens of a text to the row that is stored for it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from interp_probe.config import SEQUENCE_TOKENS
 from interp_probe.model.store import Row
 
-SEQUENCE_TOKENS = 256  # multi-token probes read this many, from the end
+# One row for each text of a batch, from their offsets and each hook's [tokens, width] array.
+Cut = Callable[..., list[Row]]
 
-Encode = Callable[[np.ndarray], sparse.csr_array]
+
+def each_text(make: Callable[..., Row]) -> Cut:
+    """`make` gets one text's offsets, and its tokens at each hook."""
+
+    def cut(offsets: list[np.ndarray], *arrays: Any) -> list[Row]:
+        ends = np.cumsum(list(map(len, offsets))).tolist()
+        return [
+            make(at, *(tokens[end - len(at) : end] for tokens in arrays))
+            for end, at in zip(ends, offsets, strict=True)
+        ]
+
+    return cut
 
 
-def cut_batch(
-    view: str,
-    activations: np.ndarray,
-    offsets: list[np.ndarray],
-    encode: Encode,
-) -> list[Row]:
-    """One row for each text of a batch, in the view "pooled", "cls", "sequence" or "latents"."""
-    if view == "cls":
-        return [{"cls": row} for row in activations]
-    bounds = np.cumsum([0, *map(len, offsets)]).tolist()
-    spans = list(zip(bounds, bounds[1:], offsets, strict=False))
-    if view == "pooled":
-        return [pool_dense(activations[start:end]) for start, end, _ in spans]
-    if view == "sequence":
-        last = slice(-SEQUENCE_TOKENS, None)
-        return [{"offsets": at[last], "values": activations[a:b][last]} for a, b, at in spans]
-    codes = encode(activations)
-    return [{"offsets": at} | sparse_rows(codes, start, end) for start, end, at in spans]
+def latents(encode: Callable[[np.ndarray], sparse.csr_array]) -> Cut:
+    cut = each_text(lambda at, codes: {"offsets": at} | sparse_rows(codes, 0, len(at)))
+    return lambda offsets, activations: cut(offsets, encode(activations))
+
+
+CUTS: dict[str, Cut] = {
+    "cls": lambda _, firsts: [{"cls": row} for row in firsts],
+    "pooled": each_text(lambda _, tokens: pool_dense(tokens)),
+    "sequence": each_text(
+        lambda at, tokens: {"offsets": at[-SEQUENCE_TOKENS:], "values": tokens[-SEQUENCE_TOKENS:]}
+    ),
+}
 
 
 def sparse_rows(codes: sparse.csr_array, start: int, end: int) -> Row:

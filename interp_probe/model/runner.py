@@ -1,9 +1,10 @@
 """A model that is loaded only when a value is missing from the store."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import batched
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,8 @@ from interp_probe.data.example import Example
 from interp_probe.errors import InputError, InterpProbeError, counted
 from interp_probe.model.hub import Checkpoint
 from interp_probe.model.machine import machine
-from interp_probe.model.rows import Encode, cut_batch
+from interp_probe.model.rows import CUTS, Cut
 from interp_probe.model.store import LAYOUT, Store
-from interp_probe.model.tokens import Encoded
 from interp_probe.support.progress import track
 from interp_probe.support.storage import forget, remember
 
@@ -21,6 +21,15 @@ if TYPE_CHECKING:
     from interp_probe.model.model import LanguageModel
 
 TEXTS_AT_ONCE = 512
+MOST_TEXT_BYTES = 400_000  # of a text that is read whole: about 100,000 tokens of English
+
+
+class Job(NamedTuple):
+    """Rows for a store to gain from a forward pass."""
+
+    hooks: Sequence[str]
+    store: Store
+    cut: Cut
 
 
 class Runner:
@@ -30,7 +39,7 @@ class Runner:
         hooks: Sequence[str],
         device: str = "auto",
         dtype: str = "auto",
-        max_tokens: int = 1024,
+        max_tokens: int | None = 1024,
         prepend_bos: bool = True,
         legacy: bool = False,
         role: str | None = None,
@@ -44,10 +53,10 @@ class Runner:
         self.legacy = legacy
         self.role = role
         self._model: LanguageModel | None = None
-        self._reading = {  # all that affects which tokens the model reads
+        self._sizes: dict[str, tuple[int, int]] = {}
+        self._reading = {  # all that affects the tokens of a text that fits the model
             "model": checkpoint.stamp,
             "bos": prepend_bos,
-            "max_tokens": max_tokens,
             "legacy": legacy,
         } | ({"role": role.casefold()} if role else {})
 
@@ -70,13 +79,20 @@ class Runner:
     def hardware(self) -> dict[str, str]:
         return dict(self.facts["hardware"])
 
-    @property
+    @cached_property
     def token_limit(self) -> int:
-        return remember("limit", (LAYOUT, self._reading), lambda: self.model.tokenizer.max_tokens)
+        """The most tokens in one pass, BOS included: `max_tokens`, or the model's own limit."""
+        return remember("limit", self._limited, lambda: self.model.tokenizer.max_tokens)
 
-    def key(self, hook: str) -> dict[str, Any]:
-        """All that affects the activations at a hook, but the text."""
-        return {**self._reading, "hook": hook, **self.hardware}
+    def store(self, hook: str, view: str, **more: Any) -> Store:
+        """A text that fits in one pass has one row, whatever `max_tokens` is."""
+
+        def tags(texts: Sequence[str]) -> list[str]:
+            sizes, limit = self._measured(texts), self.token_limit
+            tag = f"{'last' if self.max_tokens else 'windows of'} {limit}"
+            return [tag * (size > limit) for size, _ in sizes]
+
+        return Store(tags, **self._reading, hook=hook, **self.hardware, view=view, **more)
 
     @property
     def model(self) -> LanguageModel:
@@ -87,36 +103,40 @@ class Runner:
             raise InterpProbeError("The available devices have changed. Run the command again.")
         return model
 
-    def fill(self, stores: dict[tuple[str, str], Store], texts: list[str], encode: Encode) -> None:
-        """Run the texts once, and add to each store, by its hook and view, the rows it lacks."""
+    def fill(self, jobs: Sequence[Job], texts: list[str]) -> None:
+        """Run the texts once, and add to each job's store the rows that it lacks."""
         if not texts:
             return
         model = self.model
-        if any(view == "cls" for _, view in stores) and not model.tokenizer.has_cls:
+        if any(job.cut is CUTS["cls"] for job in jobs) and not model.tokenizer.has_cls:
             raise InputError(
                 f"{self.checkpoint.name} has no CLS token: only encoders such as BERT do. Use "
                 "--pool last, mean or max."
             )
-        lacking = {place: set(store.missing(texts)) for place, store in stores.items()}
+        lacking = [set(job.store.missing(texts)) for job in jobs]
         with ExitStack() as stack:
             step = f"Running the model on {counted(len(texts), 'text', 'texts')}"
             advance = stack.enter_context(track(step, sum(map(len, texts))))
-            writers = {place: stack.enter_context(s.writer()) for place, s in stores.items()}
-            note = stack.enter_context(self._noting(texts))
-            for batch in model.run(texts, advance, {hook for hook, _ in stores}):
-                for number, text in zip(batch.rows, batch.encoded, strict=True):
-                    note(texts[number], text)
+            writers = [stack.enter_context(job.store.writer()) for job in jobs]
+            for batch in model.run(texts, advance, {h for job in jobs for h in job.hooks}):
                 offsets = [text.offsets for text in batch.encoded]
-                for (hook, view), add in writers.items():
-                    values = batch.cls if view == "cls" else batch.activations
-                    rows = cut_batch(view, values[hook].cpu().numpy(), offsets, encode)
+                for job, add, wanted in zip(jobs, writers, lacking, strict=True):
+                    values = batch.cls if job.cut is CUTS["cls"] else batch.activations
+                    rows = job.cut(offsets, *(values[hook].cpu().numpy() for hook in job.hooks))
                     for number, row in zip(batch.rows, rows, strict=True):
-                        if texts[number] in lacking[hook, view]:
+                        if texts[number] in wanted:
                             add(texts[number], row)
 
     def count_cut(self, texts: Sequence[str]) -> int:
-        self._tokenise(self._cuts.missing(texts))
-        return sum(self._cuts.read(texts, ["cut"], np.ndarray.item))
+        """How many of these texts, repeats counted, lose their start to `token_limit`."""
+        if self.max_tokens is None:
+            return 0
+        return sum(size > self.token_limit for size, _ in self._measured(texts))
+
+    def lengths(self, texts: Sequence[str]) -> np.ndarray:
+        """How many tokens of each text are pooled, at most."""
+        kept = np.array([kept for _, kept in self._measured(texts)], int)
+        return kept.clip(max=self.token_limit) if self.max_tokens else kept
 
     def rendered(self, texts: Sequence[str]) -> list[str]:
         """Each text as the model reads it: a chat in its template, say."""
@@ -125,40 +145,44 @@ class Runner:
         found = iter(self._layouts.read(own, ["text"], lambda raw: raw.tobytes().decode()))
         return [next(found) if isinstance(text, Example) else text for text in texts]
 
+    def _measured(self, texts: Sequence[str]) -> list[tuple[int, int]]:
+        if new := [text for text in texts if text not in self._sizes]:
+            longest = max(new, key=lambda text: len(text.encode()))
+            if self.max_tokens is None and (size := len(longest.encode())) > MOST_TEXT_BYTES:
+                raise InputError(
+                    f"The text that begins {longest[:40]!a} has {size:,} bytes, and the limit is "
+                    f"{MOST_TEXT_BYTES:,}. Split it, or read only the end of each text with "
+                    "--max-tokens."
+                )
+            self._tokenise(self._counts.missing(new))
+            sizes = self._counts.read(new, ["size"], lambda size: (int(size[0]), int(size[1])))
+            self._sizes |= zip(new, sizes, strict=True)
+        return [self._sizes[text] for text in texts]
+
     def _tokenise(self, texts: list[str]) -> None:
-        """For texts that `fill` has not seen, and that need not be run."""
-        with self._noting(texts) as note:
-            for start in range(0, len(texts), TEXTS_AT_ONCE):
-                some = texts[start : start + TEXTS_AT_ONCE]
-                for text, encoded in zip(some, self.model.tokenizer.encode(some), strict=True):
-                    note(text, encoded)
-
-    @contextmanager
-    def _noting(self, texts: list[str]) -> Iterator[Callable[[str, Encoded], None]]:
-        """Keeps what tokenising showed, so that a warm run needs no tokenizer."""
-        unmeasured = set(self._cuts.missing(texts))
-        unrendered = set(self._layouts.missing([t for t in texts if isinstance(t, Example)]))
-
-        def note(text: str, encoded: Encoded) -> None:
-            if text in unmeasured:
-                add_cut(text, {"cut": np.array([encoded.cut])})
-            if text in unrendered:
-                add_layout(text, {"text": np.frombuffer(encoded.text.encode(), np.uint8)})
-
-        with self._cuts.writer() as add_cut, self._layouts.writer() as add_layout:
-            yield note
+        """Keeps what tokenising shows, so that a warm run needs no tokenizer."""
+        with self._counts.writer() as add_count, self._layouts.writer() as add_layout:
+            for some in batched(texts, TEXTS_AT_ONCE, strict=False):
+                for text, own in zip(some, self.model.tokenizer.encode(list(some)), strict=True):
+                    add_count(text, {"size": np.array(own.size)})
+                    if isinstance(text, Example):
+                        add_layout(text, {"text": np.frombuffer(own.text.encode(), np.uint8)})
 
     @cached_property
-    def _cuts(self) -> Store:
-        return Store(**self._reading, hook="its input", dtype="bool", view="cut")
+    def _counts(self) -> Store:
+        return Store(**self._reading, hook="its input", dtype="counts", view="lengths")
 
     @cached_property
     def _layouts(self) -> Store:
         return Store(**self._reading, hook="its input", dtype="text", view="chats and pairs")
 
+    @property
+    def _limited(self) -> tuple[Any, ...]:
+        return LAYOUT, self._reading, self.max_tokens
+
     @cached_property
     def _asked(self) -> tuple[Any, ...]:
-        return LAYOUT, self._reading, self.hooks, self.device, self.dtype, machine()
+        return *self._limited, self.hooks, self.device, self.dtype, machine()
 
     def _load(self, dtype: str) -> LanguageModel:
         with track(f"Loading {self.checkpoint.name}"):
@@ -177,5 +201,5 @@ class Runner:
                 choose_device(self.device),
                 dtype,
             )
-        remember("limit", (LAYOUT, self._reading), lambda: model.tokenizer.max_tokens)
+        remember("limit", self._limited, lambda: model.tokenizer.max_tokens)
         return model

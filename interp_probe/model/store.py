@@ -22,6 +22,7 @@ from interp_probe.errors import InterpProbeError
 from interp_probe.support.storage import atomic, cache_dir, digest, write_json
 
 Row = dict[str, np.ndarray]
+Tags = Callable[[Sequence[str]], list[str]]
 
 LAYOUT = 2  # part of every key: raise it when the same settings would give other values
 SHARD_BYTES = 32_000_000
@@ -30,9 +31,9 @@ KEY_BYTES = 16
 
 
 class Store:
-    def __init__(self, **key: Any):
-        """`key` holds everything, but the text, that affects a value."""
-        self.key = key
+    def __init__(self, tags: Tags = lambda texts: [""] * len(texts), /, **key: Any):
+        """`key` holds everything else that affects a value; `tags`, what affects only some."""
+        self.key, self._tags = key, tags
         self.folder = cache_dir() / "activations" / digest(LAYOUT, key)
         self._shards: dict[tuple[Path, int], np.ndarray] = {}  # keys, by each file's path and size
         self._sort()
@@ -67,7 +68,7 @@ class Store:
 
         def add(text: str, row: Row) -> None:
             nonlocal size, since
-            rows[_key(text)] = row
+            rows[_key(text, *self._tags([text]))] = row
             size += sum(array.nbytes for array in row.values())
             if size > SHARD_BYTES or time.monotonic() - since > SHARD_SECONDS:
                 self._write(rows)
@@ -97,9 +98,12 @@ class Store:
         """Each distinct text's shard and row. If two processes wrote one, the first counts."""
         self._refresh()
         found: dict[str, tuple[Path, int] | None] = dict.fromkeys(texts)
+        tags = self._tags(list(found))
         if not len(self._keys):
             return found
-        wanted = np.frombuffer(b"".join(map(_key, found)), np.uint64).reshape(-1, 2)
+        wanted = np.frombuffer(b"".join(map(_key, found, tags, strict=True)), np.uint64).reshape(
+            -1, 2
+        )
         places = self._keys[:, 0].searchsorted(wanted[:, 0]).clip(max=len(self._keys) - 1)
         there = (self._keys[places] == wanted).all(axis=1)
         paths = [path for path, _ in self._shards]
@@ -137,6 +141,8 @@ def _read_keys(path: Path) -> np.ndarray:
         return np.asarray(shard.get_tensor("keys").view(np.uint64).reshape(-1, 2))
 
 
-def _key(text: str) -> bytes:
+def _key(text: str, tag: str) -> bytes:
     own, kind = (text.key, b"segments") if isinstance(text, Example) else (text, b"")
-    return hashlib.blake2b(own.encode(), digest_size=KEY_BYTES, person=kind).digest()
+    return hashlib.blake2b(
+        own.encode(), digest_size=KEY_BYTES, person=kind, key=tag.encode()
+    ).digest()

@@ -103,7 +103,7 @@ class Features:
     hook: str
     sae: str | None
     sae_fingerprint: str | None
-    max_tokens: int
+    max_tokens: int | None  # None if texts were read whole
     prepend_bos: bool
     device: str
     dtype: str

@@ -89,7 +89,9 @@ def _load(name: str, settings: StudySettings) -> tuple[list[str], Read]:
         return probe.classes, probe.predict_proba
     # Someone's classifier must give the answers that it gives them, so its precision stays.
     dtype = "float32" if settings.dtype == "auto" else settings.dtype
-    model = Classifier(name, settings.device, dtype, settings.max_tokens)
+    model = Classifier(
+        name, settings.device, dtype, settings.max_tokens or settings.BENCHMARK_TOKENS
+    )
     if model.exclusive:
         return model.labels, lambda texts: softmax(model.logits(texts), axis=1)
     return model.labels, lambda texts: expit(model.logits(texts))
