@@ -70,6 +70,29 @@ class RidgeProbe(LogisticProbe):
     grid = np.logspace(2, -7, 19).tolist()
 
 
+class MeanDifferenceProbe(Probe):
+    """The difference of two classes' mean activations, which steering adds to a model.
+
+    Only its length is fitted, so that its scores are log-odds.
+
+    Example:
+        MeanDifferenceProbe().fit(X, y).direction()
+    """
+
+    def fit_head(self, Z: Any, labels: Labels) -> None:
+        difference = labels.target.ranking_weights(labels.y, labels.weights)[:, 0] @ Z
+        along = Z @ difference
+        unit = along.std() or 1.0
+        ((slope, self.intercept_),) = l2_path(along[:, None] / unit, labels, [10.0])
+        self.coef_ = difference * slope / unit
+
+    def head(self, Z: Any) -> np.ndarray:
+        return np.asarray(Z @ self.coef_ + self.intercept_)
+
+    def direction(self) -> np.ndarray:
+        return np.asarray(self.coef_)
+
+
 class SparseProbe(LinearProbe):
     """L1 logistic regression on the latents whose class means differ most.
 

@@ -44,6 +44,8 @@ def simplest_unbeaten(
     kept = (baselines + saes)[0]
     if (np.sort(labels.counts)[-2] if labels.target.classes else len(labels)) < stats.FEW_ROWS:
         return kept
+    # The stack is as linear, and has no search to be lucky in, so any lead will do.
+    kept = first_best([kept, *(own for own in baselines if own.name == "stack")])
     # Baselines settle it first, so an SAE has to beat the method that it would replace.
     for challengers in (baselines, saes):
         clear = [challenger for challenger in challengers if clearly_beats(challenger, kept)]

@@ -9,10 +9,17 @@ from sklearn.base import is_classifier, is_regressor
 from interp_probe.errors import InputError, suggest
 from interp_probe.probes.base import Probe
 from interp_probe.probes.estimator import EstimatorProbe
-from interp_probe.probes.linear import LogisticProbe, PCAProbe, RidgeProbe, SparseProbe
+from interp_probe.probes.linear import (
+    LogisticProbe,
+    MeanDifferenceProbe,
+    PCAProbe,
+    RidgeProbe,
+    SparseProbe,
+)
 from interp_probe.probes.mlp import MLPProbe
 from interp_probe.probes.neighbours import KNNProbe
 from interp_probe.probes.sequence import AttentionProbe, ConcatProbe
+from interp_probe.probes.stack import StackProbe
 from interp_probe.probes.trees import XGBoostProbe
 from interp_probe.probes.words import TfidfProbe
 from interp_probe.results.base import TargetKind
@@ -68,6 +75,8 @@ def find(method: Any) -> ProbeSpec:
 
 register(ProbeSpec("logistic", LogisticProbe, targets=CLASSES))
 register(ProbeSpec("ridge", RidgeProbe, targets=["number"]))
+register(ProbeSpec("stack", StackProbe))
+register(ProbeSpec("mean_difference", MeanDifferenceProbe, targets=["binary"]))
 register(ProbeSpec("pca", PCAProbe))
 register(ProbeSpec("knn", KNNProbe))
 register(ProbeSpec("xgboost", XGBoostProbe))

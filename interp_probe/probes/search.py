@@ -1,5 +1,6 @@
 """Search, validate, refit and test. Every probe in every analysis goes through this one loop."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -10,6 +11,7 @@ from sklearn.base import clone
 
 from interp_probe.data.dataset import Labels
 from interp_probe.data.folds import Fold, make_folds
+from interp_probe.data.targets import decide
 from interp_probe.probes.base import Candidate, Probe
 from interp_probe.support import stats, threads
 
@@ -26,6 +28,21 @@ class Fitted:
     contributions: np.ndarray | None = None  # of each training row while held out; strict only
     scores: np.ndarray | None = None  # the same rows' scores
 
+    @classmethod
+    def validated(
+        cls,
+        probe: Probe,
+        choice: Candidate,
+        labels: Labels,
+        folds: Sequence[Fold],
+        by_fold: Sequence[np.ndarray],
+    ) -> Fitted:
+        """`by_fold` holds the scores of each fold's held-out rows."""
+        contributions = labels.out_of_fold(folds, by_fold)
+        scores = np.zeros((len(labels), *by_fold[0].shape[1:]))  # a row in no fold has no score
+        scores[np.concatenate([held for _, held in folds])] = np.concatenate(by_fold)
+        return cls(probe, choice, labels.estimate(contributions).value, contributions, scores)
+
     def test(self, X: Any, labels: Labels) -> Tested:
         return Tested(labels, self.probe.decision_function(X))
 
@@ -34,9 +51,10 @@ class Fitted:
 class Tested:
     labels: Labels
     scores: np.ndarray
+    threshold: float = 0.5  # for two classes
 
     def take(self, rows: np.ndarray) -> Tested:
-        return Tested(self.labels.take(rows), self.scores[rows])
+        return Tested(self.labels.take(rows), self.scores[rows], self.threshold)
 
     @cached_property
     def contributions(self) -> np.ndarray:
@@ -53,7 +71,7 @@ class Tested:
 
     @property
     def predictions(self) -> np.ndarray:
-        return self.labels.target.predictions(self.scores)
+        return decide(self.labels.target, self.scores, self.threshold)
 
     @property
     def accuracy(self) -> float:
@@ -83,14 +101,42 @@ class Tested:
         return self.labels.estimate(self.contributions - theirs)
 
 
-def fit(probe: Probe, X: Any, labels: Labels, protocol: str = "strict", seed: int = 42) -> Fitted:
-    """Choose among the probe's candidates on the training rows alone, and refit the winner."""
+def fit(
+    probe: Probe,
+    X: Any,
+    labels: Labels,
+    protocol: str = "strict",
+    seed: int = 42,
+    rivals: Mapping[int, Any] | None = None,
+) -> Fitted:
+    """Choose among the probe's candidates on the training rows alone, and refit the winner.
+
+    If `X` was itself chosen by validation, `rivals` holds, by fold, what would have been chosen
+    in its place without that fold.
+    """
     labels = Labels.of(labels.y, labels.target, labels.groups, labels.weights)
     with threads.fitting(len(labels)):
-        return _fit(probe, X, labels, protocol, make_folds(labels, protocol, seed))
+        return _fit(probe, X, labels, protocol, make_folds(labels, protocol, seed), rivals or {})
 
 
-def _fit(probe: Probe, X: Any, labels: Labels, protocol: str, folds: list[Fold]) -> Fitted:
+def out_of_fold(probe: Probe, X: Any, labels: Labels, folds: Sequence[Fold]) -> np.ndarray:
+    """Each row's score by a twin of this fitted probe that was not trained on it."""
+    twins = (clone(probe).fit_labels(X[rows], labels.take(rows)) for rows, _ in folds)
+    by_fold = [
+        twin.decision_function(X[held]) + probe.offset_
+        for twin, (_, held) in zip(twins, folds, strict=True)
+    ]
+    return np.asarray(Fitted.validated(probe, {}, labels, folds, by_fold).scores)
+
+
+def _fit(
+    probe: Probe,
+    X: Any,
+    labels: Labels,
+    protocol: str,
+    folds: list[Fold],
+    rivals: Mapping[int, Any],
+) -> Fitted:
     final = clone(probe).fit_features(X, labels)
     final.classes_ = np.arange(len(labels.target.classes))
     if protocol == "strict" and probe.calibrated:
@@ -109,12 +155,9 @@ def _fit(probe: Probe, X: Any, labels: Labels, protocol: str, folds: list[Fold])
         choice, validation = _paper_search(probe, Z, labels, folds, candidates)
         final.set_params(**choice).fit_head(Z, labels)
         return Fitted(final, choice, validation)
-    choice, by_fold = _strict_search(probe, X, Z, labels, folds, candidates, final.offset_)
-    contributions = labels.out_of_fold(folds, by_fold)
+    choice, by_fold = _strict_search(probe, X, Z, labels, folds, candidates, final.offset_, rivals)
     final.set_params(**choice).fit_head(Z, labels)
-    scores = np.zeros((len(labels), *by_fold[0].shape[1:]))  # a row in no fold has no score
-    scores[np.concatenate([held for _, held in folds])] = np.concatenate(by_fold)
-    return Fitted(final, choice, labels.estimate(contributions).value, contributions, scores)
+    return Fitted.validated(final, choice, labels, folds, by_fold)
 
 
 def _paper_search(
@@ -140,6 +183,7 @@ def _strict_search(
     folds: list[Fold],
     candidates: list[Candidate],
     offset: Any,
+    rivals: Mapping[int, Any],
 ) -> tuple[Candidate, list[np.ndarray]]:
     """The candidate with the least held-out loss, which is steadier than AUC.
 
@@ -148,12 +192,13 @@ def _strict_search(
     """
     target = labels.target
 
-    def trials(some: list[Candidate], fold: Fold) -> np.ndarray:
-        (rows, held), own = fold, labels.take(fold[0])
-        if probe.fixed_features:
+    def trials(some: list[Candidate], fold: int) -> np.ndarray:
+        (rows, held), own = folds[fold], labels.take(folds[fold][0])
+        if probe.fixed_features and fold not in rivals:
             return np.array(list(probe.trials(Z[rows], own, Z[held], some))) + offset
-        inner = clone(probe).fit_features(part := X[rows], own)
-        features = (inner.features(part), own, inner.features(X[held]))
+        source = rivals.get(fold, X)
+        inner = clone(probe).fit_features(part := source[rows], own)
+        features = (inner.features(part), own, inner.features(source[held]))
         return np.array(list(probe.trials(*features, some))) + offset
 
     # On narrow features a fit is mostly Python, and threads would only wait for each other.
@@ -162,7 +207,7 @@ def _strict_search(
     screened = len(folds)
     if probe.costly:
         screened = min(-(-SCREENING_ROWS // len(folds[0][1])), screened)
-    tables = list(each(partial(trials, candidates), folds[:screened]))
+    tables = list(each(partial(trials, candidates), range(screened)))
     losses = np.array(
         [
             [target.loss(labels.y[held], scores, labels.weights[held]) for scores in table]
@@ -176,5 +221,6 @@ def _strict_search(
     by_others = np.argmin(losses.sum(axis=0) - losses, axis=1) if screened > 1 else [best]
 
     scores = [table[i] for table, i in zip(tables, by_others, strict=True)]
-    scores += [table[0] for table in each(partial(trials, [candidates[best]]), folds[screened:])]
+    rest = each(partial(trials, [candidates[best]]), range(screened, len(folds)))
+    scores += [table[0] for table in rest]
     return candidates[best], scores
