@@ -44,9 +44,7 @@ def extract(options: str, group: list[Cell]) -> None:
         for cell in group
     )
     with hidden():
-        methods.extract(
-            planned, list({text: 0 for cut in cuts for text in cut.examples}), settings.pool
-        )
+        methods.extract(planned, list({text: 0 for cut in cuts for text in cut.examples}))
 
 
 def run(options: str, cell: Cell, after: None = None) -> tuple[Cell, list[CellRow]]:
@@ -58,8 +56,8 @@ def run(options: str, cell: Cell, after: None = None) -> tuple[Cell, list[CellRo
                 _task(cell.task), settings.regime, cell.level, settings.protocol, settings.seed
             )
             outcomes = methods.run(planned, split, settings, settings.seed)
-            assert planned[0].extractor
-            cut = planned[0].extractor.cut_texts(split.examples)
+            assert planned[0].reading
+            cut = planned[0].reading.extractor.cut_texts(split.examples)
     except Exception as error:  # one cell must not cost the others
         return failed(settings, cell, error)
     # The paper gives ties to SAE probes in these two regimes.

@@ -1,11 +1,13 @@
 """Runs the named probes on one split, and draws from the quiver. `probe` and `sweep` share it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from interp_probe.analyses.layers import Choice, Search
+from interp_probe.analyses.reading import Reading, Source, text_scores
 from interp_probe.analyses.slices import Part
 from interp_probe.config import MethodSettings
 from interp_probe.data.dataset import Labels, Split
@@ -16,7 +18,7 @@ from interp_probe.policies import QuiverPolicy
 from interp_probe.probes import quiver, registry, search
 from interp_probe.probes.base import Probe
 from interp_probe.probes.registry import ProbeSpec
-from interp_probe.results.probes import Measured, MethodScores
+from interp_probe.results.probes import Measured, MethodScores, Window
 from interp_probe.support import threads
 from interp_probe.support.progress import track
 
@@ -29,7 +31,17 @@ class Method:
     name: str
     spec: ProbeSpec
     probe: Probe
-    extractor: Extractor | None  # None for a user's own activations
+    reading: Reading | None  # None for a user's own activations
+    rivals: Mapping[int, Reading] = field(default_factory=dict)  # see `search.fit`
+    fitted: search.Fitted | None = None  # the stack comes fitted from the search for layers
+
+    @classmethod
+    def of(cls, name: str, spec: ProbeSpec, probe: Probe, choice: Choice | None) -> Method:
+        if choice is None:
+            return cls(name, spec, probe, None)
+        rivals = choice.rivals if spec.reads in ("dense", "latents") else {}
+        by_fold = {fold: Reading(spec.reads, (own,)) for fold, own in rivals.items()}
+        return cls(name, spec, probe, Reading(spec.reads, (choice.source,)), by_fold)
 
 
 @dataclass(frozen=True)
@@ -41,8 +53,8 @@ class Outcome:
     @property
     def contender(self) -> quiver.Contender:
         method, sae = self.method, None
-        if method.extractor and method.spec.reads == "latents":
-            sae = (method.extractor.width, getattr(method.probe, "k", 0))
+        if method.reading and method.spec.reads == "latents":
+            sae = (method.reading.extractor.width, getattr(method.probe, "k", 0))
         return quiver.Contender(method.name, self.fitted.validation, sae, self.fitted.contributions)
 
     @property
@@ -56,10 +68,11 @@ class Outcome:
     @property
     def scores(self) -> MethodScores:
         test = self.tested["test"]
-        is_number = isinstance(test.labels.target, Number)
+        is_number, reading = isinstance(test.labels.target, Number), self.method.reading
         return MethodScores(
             **vars(self.measured),
             name=self.method.name,
+            views=reading.views if reading and reading.kind != "texts" else [],
             test_accuracy=None if is_number else test.accuracy,
             test_f1=None if is_number else test.f1,
             test_error=float(test.errors.mean()) if is_number else None,
@@ -84,9 +97,22 @@ def specs(settings: MethodSettings, target: Target) -> list[ProbeSpec]:
 
 
 def plan(
-    settings: MethodSettings, extractors: Sequence[Extractor], seed: int, target: Target
+    settings: MethodSettings,
+    extractors: Sequence[Extractor],
+    seed: int,
+    target: Target,
+    found: Search | None = None,
 ) -> list[Method]:
-    """With no `extractors`, the rows bring their own activations."""
+    """With no `extractors`, the rows bring their own activations.
+
+    Methods read the views that were `found` best, or else the extractors' own.
+    """
+
+    def choice(at: Extractor | None = None) -> Choice | None:
+        if not first:
+            return None
+        return found.best(at) if found else Choice(Source(at or first, settings.pool or "last"), {})
+
     options = {
         "seed": seed,
         "normalise": settings.ranking == "normalised",
@@ -95,50 +121,86 @@ def plan(
         "draws": 1 if settings.protocol == "paper" else 10,
     }
     first, methods = next(iter(extractors), None), list[Method]()
+    named = "methods" in settings.model_fields_set
     for spec in specs(settings, target):
-        if spec.reads == "latents" and first and first.source:
+        if spec.name == "stack":
+            if found and len(found.eligible) > 1:
+                fitted, sources = found.stacked(found.eligible)
+                reading = Reading(spec.reads, sources)
+                methods.append(Method(spec.name, spec, fitted.probe, reading, fitted=fitted))
+            elif named:
+                raise InputError(
+                    "--methods stack needs layers or poolings to combine, so it is for `probe` on "
+                    "texts, under the strict protocol, without both --hook and --pool."
+                )
+        elif spec.reads == "latents" and first and first.source:
             for number, extractor in enumerate(extractors, 1):
                 for k in settings.k:
                     name = f"{spec.name}{number if number > 1 else ''}_k{k}"
-                    methods.append(Method(name, spec, spec.build(k=k, **options), extractor))
+                    probe = spec.build(k=k, **options)
+                    methods.append(Method.of(name, spec, probe, choice(extractor)))
         elif spec.reads == "dense" or (first and spec.reads != "latents"):
             twins = sum(method.spec.name == spec.name for method in methods)
             name = f"{spec.name}_{twins + 1}" if twins else spec.name
-            methods.append(Method(name, spec, spec.build(**options), first))
-        elif "methods" in settings.model_fields_set:
+            methods.append(Method.of(name, spec, spec.build(**options), choice()))
+        elif named:
             lack = f"an SAE for {settings.model}. Give --sae" if first else "texts. Leave it out"
             raise InputError(f"--methods {spec.name} needs {lack}.")
     return methods
 
 
-def extract(methods: Sequence[Method], texts: list[str], pool: str) -> dict[Any, Any]:
+def extract(methods: Sequence[Method], texts: list[str]) -> dict[Reading | None, Any]:
     """Each kind of feature once. Dense rows go last: the others leave them cached."""
-    wanted = dict.fromkeys((m.extractor, m.spec.reads) for m in methods if m.extractor)
-    order = sorted(wanted, key=lambda pair: pair[1] == "dense")
-    return {(own, reads): own.features(reads, texts, pool) for own, reads in order}
+    wanted = dict.fromkeys(own.reading for own in methods if own.reading and not own.fitted)
+    order = sorted(wanted, key=lambda reading: reading.kind == "dense")
+    return {reading: reading.features(texts) for reading in order}
 
 
 def run(
-    methods: Sequence[Method], split: Split, settings: MethodSettings, seed: int
+    methods: Sequence[Method],
+    split: Split,
+    settings: MethodSettings,
+    seed: int,
+    window: Window | None = None,
 ) -> list[Outcome]:
-    features = extract(methods, split.examples, settings.pool)
-    parts = [split.train, *split.held_out.values()]
+    train, parts = split.train, [split.train, *split.held_out.values()]
+    readings = [method.reading for method in methods if method.reading]
+    groups = [[text] for text in split.examples[len(train) :]]
+    if readings:
+        groups = readings[0].passages(split.examples[len(train) :], window)
+    held_out = [passage for group in groups for passage in group]
+    features = extract(methods, train.examples + held_out)
     if given := [part.activations[part.rows] for part in parts if part.activations is not None]:
-        features[None, "dense"] = np.concatenate(given)
-    ends = np.cumsum([len(part) for part in parts])
+        features[None] = np.concatenate(given)
+    for rival in {own for method in methods for own in method.rivals.values()} - features.keys():
+        features[rival] = rival.features(train.examples)
 
-    def fit_and_test(method: Method) -> Outcome:
-        X = features[method.extractor, method.spec.reads]
-        fitted = search.fit(method.probe, X[: ends[0]], split.train, settings.protocol, seed)
-        tested = {
-            name: fitted.test(X[ends[i] : ends[i + 1]], part)
-            for i, (name, part) in enumerate(split.held_out.items())
-        }
+    def fit_and_score(method: Method) -> tuple[search.Fitted, np.ndarray]:
+        if method.fitted and method.reading:
+            fitted, rest = method.fitted, ready[method.reading]
+        else:
+            X = features[method.reading]
+            rivals = {fold: features[own] for fold, own in method.rivals.items()}
+            own, rest = X[: len(train)], X[len(train) :]
+            fitted = search.fit(method.probe, own, train, settings.protocol, seed, rivals)
         advance(1)
-        return Outcome(method, fitted, tested)
+        return fitted, text_scores(fitted.probe.decision_function(rest), groups, train.target)
 
+    ready = {m.reading: m.reading.features(held_out) for m in methods if m.fitted and m.reading}
     with track("Fitting probes", len(methods)) as advance:
-        return list(threads.each(fit_and_test, methods, len(split.train)))
+        fits, scores = zip(*threads.each(fit_and_score, methods, len(train)), strict=True)
+    ends = np.cumsum([len(part) for part in parts[1:]])
+    return [
+        Outcome(
+            method,
+            fitted,
+            {
+                name: search.Tested(part, own[end - len(part) : end])
+                for end, (name, part) in zip(ends, split.held_out.items(), strict=True)
+            },
+        )
+        for method, fitted, own in zip(methods, fits, scores, strict=True)
+    ]
 
 
 def pick(

@@ -8,6 +8,7 @@ from interp_probe.analyses import slices
 from interp_probe.analyses.pruning.controls import HeldOut, edit_test, judged_concept, trigger_test
 from interp_probe.analyses.pruning.evidence import Context, Suspect, prepare
 from interp_probe.analyses.pruning.selection import Selection, select
+from interp_probe.analyses.reading import Reading, Source
 from interp_probe.analyses.trained import TrainedProbe
 from interp_probe.config import PruneSettings
 from interp_probe.data.example import as_lines
@@ -35,7 +36,8 @@ def run(settings: PruneSettings, folder: Path) -> PruneResult:
     latents, fitted = _latents(context, selection, held_out), selection.recommended
     recommended = held_out.sparse(fitted)
     if not settings.dry_run:
-        TrainedProbe.of(fitted.probe, PROBES["sae"], extractor, settings, task).save(folder)
+        reading = Reading("latents", (Source(extractor, settings.pool),))
+        TrainedProbe.of(fitted.probe, PROBES["sae"], reading, settings, task).save(folder)
         if context.rewrites:
             _save_rewrites(context, folder / "rewrites.csv")
     made = selection.repair

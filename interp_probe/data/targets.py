@@ -192,5 +192,12 @@ def of_classes(classes: Sequence[str]) -> Multiclass:
     return (Binary if len(classes) == 2 else Multiclass)(tuple(classes))
 
 
+def decide(target: Target, scores: np.ndarray, threshold: float) -> np.ndarray:
+    """Predictions. Of two classes, the positive needs a probability above the threshold."""
+    if isinstance(target, Binary):
+        return np.asarray(expit(scores) > threshold) * 1
+    return target.predictions(scores)
+
+
 def _shares(weights: np.ndarray) -> np.ndarray:
     return np.asarray(weights / np.maximum(weights.sum(axis=0), 1e-300))

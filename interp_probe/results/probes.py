@@ -1,9 +1,19 @@
 """The results of `probe`, `sweep` and `predict`."""
 
 from dataclasses import field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from interp_probe.results.base import Columns, Difference, Features, Result, Sizes, TaskInfo, model
+from interp_probe.results.base import (
+    Columns,
+    Difference,
+    Features,
+    Mark,
+    Result,
+    Score,
+    Sizes,
+    TaskInfo,
+    model,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,8 +39,27 @@ class Measured:
 
 
 @model
+class View:
+    """A layer's activations, and how a text's tokens become one row of them."""
+
+    hook: str
+    pool: str
+
+
+@model
+class Window:
+    """A text of over `beyond` tokens is scored in passages of so many characters."""
+
+    beyond: int
+    shortest: int
+    longest: int
+    chats: bool  # whether the probe was trained on those
+
+
+@model
 class MethodScores(Measured):
     name: str
+    views: list[View] = field(default_factory=list)
     test_accuracy: float | None = None
     test_f1: float | None = None
     test_error: float | None = None  # the mean absolute error of a number
@@ -41,6 +70,7 @@ class MethodScores(Measured):
 @model
 class LayerScores(Measured):
     layer: int
+    pool: str | None = None
 
 
 @model
@@ -53,6 +83,38 @@ class Quiver:
     verdict: str | None = None
     gain: Difference | None = None
     head_to_head: Difference | None = None
+    # The baseline that the SAE is judged against, if `without_sae` reads another view than it.
+    matched: MethodScores | None = None
+
+
+@model
+class Curve:
+    x: list[float]
+    y: list[float]
+
+
+@model
+class Detection:
+    """How a probe for two classes does on the test rows, or on the shifted ones."""
+
+    part: Literal["test", "shifted"]
+    negatives: int
+    recall_at_1_percent: Score | None  # of false positives; None if there are too few negatives
+    # At the probe's threshold:
+    false_positive_rate: Score
+    recall: Score
+    precision: Score | None
+    roc: Curve
+    precision_recall: Curve
+    calibration: Curve
+
+
+@model
+class OperatingPoint:
+    threshold: float  # a probability
+    fpr: float
+    negatives: int  # that it was set on
+    source: Literal["held-out", "control"]
 
 
 @model
@@ -68,7 +130,13 @@ class ProbeResult(Result):
     best_layer: int | None
     # By "test" and "shifted": the counts of [true, predicted] classes, as `task.labels` has them.
     confusion: dict[str, list[list[int]]] = field(default_factory=dict)
-    detailed: str | None = None  # the method that `confusion` and `slices` are of
+    detailed: str | None = None  # the method that `confusion`, `slices` and `detection` are of
+    pool: str | None = None  # with `features.hook`, the best single view
+    searched: int = 0  # how many views that was chosen among
+    window: Window | None = None
+    windowed: int = 0  # how many test and shifted rows were scored in windows
+    operating_point: OperatingPoint | None = None
+    detection: list[Detection] = field(default_factory=list)
 
 
 @model
@@ -129,6 +197,15 @@ class SweepResult(Result):
 
 
 @model
+class Highlighted:
+    """An excerpt of a row, with the tokens that speak for its prediction."""
+
+    row: int
+    text: str
+    marks: list[Mark]
+
+
+@model
 class PredictResult(Result):
     task: TaskInfo
     probe: str
@@ -137,6 +214,10 @@ class PredictResult(Result):
     scores: list[float] | list[list[float]]
     predictions: list[str] | list[float] = field(default_factory=list[str])
     first_texts: list[str]
+    threshold: float = 0.5
+    highlights: list[Highlighted] = field(default_factory=list)
+    window: Window | None = None
+    windowed: int = 0
 
     def to_frame(self, table: str | None = None) -> "pd.DataFrame":
         """A row for each input row, with its prediction and its score, or one for each class."""
@@ -170,3 +251,6 @@ class ProbeHeader:
     width: int | None = None  # of those
     witness: Witness | None = None
     sae_as_loaded: str | None = None
+    views: list[View] = field(default_factory=list)  # if none, `features.hook` and `pool`
+    window: Window | None = None
+    threshold: float = 0.5
