@@ -1,11 +1,11 @@
 """What several reports say in the same way."""
 
-import sys
 from collections.abc import Sequence
 
 from interp_probe.render.blocks import Block, Heading, Marked, Text
 from interp_probe.results.base import Columns, Difference, LLMUsage, Stored, TaskInfo
 from interp_probe.results.latents import Card, Effect, Excerpt
+from interp_probe.results.probes import Window
 
 
 def opening(title: str, task: TaskInfo | None, columns: Columns | None = None) -> list[Block]:
@@ -61,7 +61,7 @@ def warnings(result: Stored) -> list[Block]:
         text = f"Incomplete: {llm.failures} of {llm.calls} LLM calls failed. {problems}."
         blocks.append(Text(f"{text} Run again to retry only those.", "warning"))
     if (cut := result.cut_texts) and cut.cut:
-        raisable = cut.tokens >= int(str(result.settings.get("max_tokens", sys.maxsize)))
+        raisable = cut.tokens >= int(str(result.settings.get("max_tokens") or 0))
         text = (
             f"{cut.cut:,} of {cut.of:,} texts ({cut.cut / cut.of:.0%}) were cut: the "
             f"model read only their last {cut.tokens:,} tokens, and missed whatever came before."
@@ -76,20 +76,29 @@ def warnings(result: Stored) -> list[Block]:
     return blocks
 
 
+def windows(window: Window | None, count: int, rows: str) -> list[Block]:
+    if not (window and count):
+        return []
+    text = (
+        f"{count:,} of the {rows} had over {window.beyond:,} tokens, far more than any training "
+        "text. Those were scored passage by passage."
+    )
+    return [Text(text, "note")]
+
+
 def footer(result: Stored) -> list[Block]:
     lines = []
     if split := result.split:
         sizes = ", ".join(f"{size:,} {name}" for name, size in vars(split).items() if size)
-        pooling = f"{result.settings['pool']} pooling, " * bool(result.features)
+        pool = result.settings["pool"] if result.features else None
+        pooling = f"{pool} pooling, " * bool(pool)
         lines.append(
             f"Rows: {sizes} ({result.settings['protocol']} protocol, {pooling}seed {result.seed})."
         )
     if features := result.features:
         sae = f", SAE {features.sae}" if features.sae else ""
-        lines.append(
-            f"Model: {features.model} at {features.hook}{sae} ({features.dtype} on "
-            f"{features.device})."
-        )
+        hook = f" at {features.hook}" * (getattr(result, "searched", 0) < 2)
+        lines.append(f"Model: {features.model}{hook}{sae} ({features.dtype} on {features.device}).")
         if features.role:
             lines.append(f'Only the tokens of "{features.role}" were pooled.')
     if (llm := result.llm) and (llm.calls or llm.cached):

@@ -23,13 +23,13 @@ def slices(found: Sequence[Slice], column: str | None, of: str = "") -> list[Blo
         figures = [_figures(own) for own in lines]
         names = list(dict.fromkeys(name for own in figures for name in own))
         rows: list[list[Cell]] = [
-            [own.value or "(empty)", own.rows, *(_interval(scores.get(name)) for name in names)]
+            [own.value or "(empty)", own.rows, *(with_interval(scores.get(name)) for name in names)]
             for own, scores in zip(lines, figures, strict=True)
         ]
         where = "" if part == "data" else f", on the {part} rows"
         blocks.append(Heading(f'By "{column}"{where}{of}'))
         if (worst := lines[0]).worst:
-            figure = f"{names[0].lower()} {_interval(figures[0][names[0]])}"
+            figure = f"{names[0].lower()} {with_interval(figures[0][names[0]])}"
             blocks.append(
                 Text(f'The worst slice is "{worst.value}": {figure} in {worst.rows:,} rows.')
             )
@@ -69,7 +69,7 @@ def _figures(own: Slice) -> dict[str, Score]:
     return found | {f"Predicted: {name}": score for name, score in (own.predicted or {}).items()}
 
 
-def _interval(score: Score | None) -> str | None:
+def with_interval(score: Score | None) -> str | None:
     if score is None:
         return None
     value, low, high = (

@@ -21,7 +21,7 @@ PACKAGES = ("interp-probe", "torch", "transformers", "sae-lens", "scikit-learn",
 # Settings that may differ when a run is repeated into the same folder.
 INCIDENTAL = {"out", "jobs", "scheduler", "concurrency", "max_cost", "prices", "fail_on"}
 
-SOURCES = ("data", "test", "shifted", "corpus", "translations", "activations")
+SOURCES = ("data", "test", "shifted", "corpus", "translations", "activations", "control")
 
 Record = dict[str, Any]  # a run's header and result, as JSON
 
