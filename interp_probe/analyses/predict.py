@@ -20,11 +20,12 @@ from interp_probe.data.targets import Number
 from interp_probe.errors import InputError
 from interp_probe.probes.search import Tested
 from interp_probe.results.base import Columns, Score, Slice
-from interp_probe.results.probes import PredictResult
+from interp_probe.results.probes import Highlighted, PredictResult
 from interp_probe.runs.spreadsheet import write_csv
 from interp_probe.support import stats
 
 SHOWN_ROWS, SHOWN_CHARACTERS = 20, 200
+HIGHLIGHTED_ROWS = 200  # they are read a second time
 
 
 def run(settings: PredictSettings, folder: Path) -> PredictResult:
@@ -54,7 +55,8 @@ def run(settings: PredictSettings, folder: Path) -> PredictResult:
     _write(folder / "scores.csv", {"row": range(len(raw)), **own}, inputs)
 
     labels = None if values is None else _labels(probe, inputs)
-    ran = probe.extractor if inputs.activations is None else None
+    reading = probe.reading if inputs.activations is None else None
+    ran, window = reading.extractor if reading else None, probe.header.window
     label = _label_column(probe) if labels else None
     return PredictResult(
         task=probe.header.task,
@@ -65,10 +67,42 @@ def run(settings: PredictSettings, folder: Path) -> PredictResult:
         scores=scores,
         predictions=predictions,
         first_texts=[as_lines(text)[:SHOWN_CHARACTERS] for text in inputs.examples[:SHOWN_ROWS]],
-        slices=slices.measured(Tested(labels, raw), values, "data")
+        threshold=probe.threshold,
+        highlights=_highlights(probe, inputs.examples, raw) if reading else [],
+        window=window,
+        windowed=int(reading.too_long(inputs.examples, window).sum()) if reading else 0,
+        slices=slices.measured(Tested(labels, raw, probe.threshold), values, "data")
         if labels
         else [_predicted(probe, value, raw[rows]) for value, rows in slices.each(values)],
     )
+
+
+def _highlights(probe: TrainedProbe, texts: list[str], raw: np.ndarray) -> list[Highlighted]:
+    """The flagged rows, highest first. With many classes or a number, the first rows."""
+    order = np.arange(min(len(raw), SHOWN_ROWS))
+    if probe.target.kind == "binary":
+        order = np.argsort(-raw, kind="stable")[: probe.codes(raw).sum()][:HIGHLIGHTED_ROWS]
+    if not (rows := order.tolist()):
+        return []
+    found = probe.by_token(probe.deciding([texts[row] for row in rows], raw[order]), raw[order])
+    return [excerpt(row, *own) for row, own in zip(rows, found, strict=True)]
+
+
+def excerpt(row: int, text: str, offsets: np.ndarray, scores: np.ndarray) -> Highlighted:
+    """The part of a text round its strongest token."""
+    if not len(scores):
+        return Highlighted(row=row, text=text[:SHOWN_CHARACTERS], marks=[])
+    centred = offsets[scores.argmax(), 0] - SHOWN_CHARACTERS // 2
+    start = int(max(min(centred, offsets[-1, 1] - SHOWN_CHARACTERS), offsets[0, 0]))
+    end = int(min(start + SHOWN_CHARACTERS, offsets[-1, 1]))
+    before, after = "…" * bool(start > offsets[0, 0]), "…" * bool(end < offsets[-1, 1])
+    shift, peak = len(before) - start, float(scores.max())
+    marks = [
+        (a + shift, b + shift, round(score / peak, 2))
+        for (a, b), score in zip(offsets.tolist(), scores.tolist(), strict=True)
+        if start <= a and b <= end and score > peak / 3 > 0
+    ]
+    return Highlighted(row=row, text=before + text[start:end] + after, marks=marks)
 
 
 def _write(path: Path, own: dict[str, Any], inputs: Inputs) -> None:

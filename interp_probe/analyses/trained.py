@@ -5,31 +5,43 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
+from itertools import batched, chain, compress, cycle
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
+from interp_probe.analyses.reading import Reading, Source, by_text, text_scores
 from interp_probe.config import FeatureSettings
 from interp_probe.data.columns import need_role
 from interp_probe.data.dataset import Task
 from interp_probe.data.files import USUAL_NAMES, Inputs, load_inputs
 from interp_probe.data.objects import as_rows, is_matrix
-from interp_probe.data.targets import Number, Target, of_classes
+from interp_probe.data.targets import Number, Target, decide, of_classes
 from interp_probe.errors import InputError
 from interp_probe.model import identity
-from interp_probe.model.extractor import Extractor
+from interp_probe.model.extractor import Extractor, share_model
 from interp_probe.model.sample import WITNESS_TEXT
 from interp_probe.probes.base import Probe
 from interp_probe.probes.registry import ProbeSpec
 from interp_probe.probes.saving import load_probe, save_probe
 from interp_probe.results.base import Columns, Features, dump, parse
-from interp_probe.results.probes import ProbeHeader, Witness
+from interp_probe.results.probes import ProbeHeader, View, Window, Witness
 from interp_probe.runs import records
 from interp_probe.support.progress import hidden
 
+if TYPE_CHECKING:
+    from interp_probe.analyses.watch import Watch
+
 FILE = "probe.safetensors"
 ROWS_AT_ONCE = 20_000
+
+
+class TokenScore(TypedDict):
+    token: str
+    start: int  # in characters
+    end: int
+    score: float
 
 
 class TrainedProbe:
@@ -42,7 +54,7 @@ class TrainedProbe:
         classes: The labels, in the order of the columns of `predict_proba`. Of two, the
             positive one is the second. A probe for a number has none.
         threshold: Of two classes, the probability above which the positive one is predicted.
-            Setting it changes `predict`.
+            `--fpr` chooses it, and setting it changes `predict`.
         estimator: The scikit-learn estimator itself, which takes features.
 
     Example:
@@ -63,7 +75,7 @@ class TrainedProbe:
     ):
         task = header.task
         self.classes: list[str] = task.labels or [c for c in (task.negative, task.positive) if c]
-        self.threshold = 0.5
+        self.threshold = header.threshold
         self.estimator = estimator
         self.header = replace(header, task=replace(task, labels=self.classes))
         self.target: Target = of_classes(self.classes) if self.classes else Number()
@@ -74,28 +86,35 @@ class TrainedProbe:
         cls,
         estimator: Probe,
         spec: ProbeSpec,
-        extractor: Extractor | None,
+        reading: Reading | None,
         settings: FeatureSettings,
         task: Task,
+        window: Window | None = None,
     ) -> TrainedProbe:
         header = ProbeHeader(
             format_version=records.FORMAT_VERSION,
             kind=spec.name,
             reads=spec.reads,
-            pool=settings.pool,
+            pool=reading.sources[-1].pool if reading else "last",
             task=task.info,
             features=None,
             width=None if task.data.activations is None else task.data.activations.shape[1],
         )
-        if extractor:
+        if reading:
+            extractor = reading.extractor
             values = extractor.runner.facts["witness"][extractor.hook]
             header = replace(
                 header,
                 features=replace(extractor.info, dtype=settings.dtype),
                 witness=Witness(text=WITNESS_TEXT, values=values),
                 sae_as_loaded=extractor.source.facts.as_loaded if extractor.source else None,
+                views=reading.views,
+                window=window,
             )
-        return cls(estimator, header, device=settings.device)
+        probe = cls(estimator, header, device=settings.device)
+        if reading:
+            probe.reading = reading  # its model may be in memory already
+        return probe
 
     @classmethod
     def open(cls, run_dir: str | os.PathLike[str], **options: Any) -> TrainedProbe:
@@ -113,15 +132,22 @@ class TrainedProbe:
         return cls(estimator, header, ran and parse(Features, ran), **options)
 
     def save(self, folder: Path) -> None:
-        save_probe(self.estimator, self.header.kind, folder / FILE, dump(self.header))
+        header = replace(self.header, threshold=self.threshold)
+        save_probe(self.estimator, header.kind, folder / FILE, dump(header))
 
     @property
     def direction(self) -> np.ndarray:
-        """The weights of a linear probe, in the space of `Model.activations` at its `pool`.
+        """The weights of a linear probe, in the space of `Model.activations` at its `hook`
+        and `pool`.
 
         The shape is [width], or [classes, width] for many classes. `activations @ direction.T`
         is `decision_function`, but for a constant.
         """
+        if len(self.views) > 1:
+            raise InputError(
+                "This probe reads several layers or poolings, so it has no one direction. Fit one "
+                'with methods="logistic", or with methods="mean_difference" for steering.'
+            )
         if (direction := self.estimator.direction()) is None:
             raise InputError(
                 f"This {self.header.kind} probe is not linear in the activations, so it has no "
@@ -130,8 +156,19 @@ class TrainedProbe:
         return direction
 
     @property
+    def views(self) -> list[View]:
+        """Each `hook` and `pool` that the probe reads. Only a stack has several."""
+        saved = self.header.features
+        return self.header.views or ([View(hook=saved.hook, pool=self.pool)] if saved else [])
+
+    @property
+    def hook(self) -> str | None:
+        """Where the probe reads the model: of a stack's views, the last."""
+        return self.views[-1].hook if self.views else None
+
+    @property
     def pool(self) -> str:
-        """How the probe makes one row of a text's tokens."""
+        """How the probe makes one row of a text's tokens there."""
         return self.header.pool
 
     def decision_function(self, inputs: Iterable[Any]) -> np.ndarray:
@@ -173,13 +210,87 @@ class TrainedProbe:
             else np.array(self.classes)[self.codes(scores)]
         )
 
-    def codes(self, scores: np.ndarray) -> np.ndarray:
-        if len(self.classes) == 2:
-            return (
-                np.asarray(of_classes(self.classes).probabilities(scores)[:, 1] > self.threshold)
-                * 1
+    def token_scores(self, text: Any) -> list[TokenScore]:
+        """Each token of one text, with how much it speaks for the positive class.
+
+        A token's `score` is what the probe gives it alone, less what it gives the text's median
+        token, in log-odds. For many classes it is that of the predicted class.
+
+        Args:
+            text: A text, a pair or a chat. The places of a pair's or a chat's tokens are those
+                in the string that the model reads, template included.
+
+        Returns:
+            A dict for each token that the probe pools: `token`, `start`, `end` and `score`.
+
+        Example:
+            max(probe.token_scores("A joy to watch."), key=lambda token: token["score"])
+        """
+        with nullcontext() if self._progress else hidden():
+            (example,) = self.read(as_rows([text])).examples
+            (read,) = self.reading.runner.rendered([example])
+            (parts,) = self.reading.passages([example], self.header.window)
+            found, tokens, start = self.by_token(parts, self.score_texts([example])), [], 0
+        for part, (own, offsets, scores) in zip(parts, found, strict=True):
+            start = max(read.find(part, start), 0)
+            shift = start - own.find(part) if parts != [example] else 0
+            tokens += [
+                TokenScore(token=own[a:b], start=a + shift, end=b + shift, score=score)
+                for (a, b), score in zip(offsets.tolist(), scores.tolist(), strict=True)
+            ]
+            start += len(part)
+        return tokens
+
+    def watch(self, model: Any, tokenizer: Any, *, any_weights: bool = False) -> Watch:
+        """Score each token that your own model reads, while it generates.
+
+        Args:
+            model: A transformers model, the one that the probe was fitted on.
+            tokenizer: Its tokenizer.
+            any_weights: Also accept a model with other weights, such as a fine-tuned one.
+
+        Returns:
+            A context manager. It gives a sequence with an array for each text of the batch: the
+            probe's probability for the text as it stood after each token.
+
+        Example:
+            with probe.watch(model, tokenizer) as scores:
+                model.generate(**inputs)
+            scores[0][-1] > probe.threshold
+        """
+        from interp_probe.analyses.watch import Watch
+
+        return Watch(
+            self.header, self.reading, self.estimator, self.target, model, tokenizer, any_weights
+        )
+
+    def by_token(self, texts: list[str], raw: np.ndarray) -> list[tuple[str, Any, Any]]:
+        """Each text as the model reads it, with its tokens' offsets and scores.
+
+        `raw` holds the scores that say which of many classes to speak of: one, or one for each.
+        """
+        runner, rows = self.reading.runner, []
+        filled = list(compress(texts, runner.lengths(texts)))
+        found = dict(zip(filled, self.reading.token_scores(self.estimator, filled), strict=True))
+        for text, read, own in zip(texts, runner.rendered(texts), cycle(raw), strict=False):
+            offsets, scores = found.get(text, (np.zeros((0, 2), int), np.zeros(0)))
+            if scores.ndim > 1:
+                scores = scores[:, own.argmax()] - scores.mean(axis=1)
+            rows.append((read, offsets, scores - np.median(scores) if len(scores) else scores))
+        return rows
+
+    def deciding(self, texts: list[str], raw: np.ndarray) -> list[str]:
+        """Each text or, of a long one, the passage that speaks most for its prediction."""
+        groups = self.reading.passages(texts, self.header.window)
+        return [
+            group[(own[:, whole.argmax()] if own.ndim > 1 else own).argmax()]
+            for group, own, whole in zip(
+                groups, by_text(self._each(groups), groups), raw, strict=True
             )
-        return self.target.predictions(scores)
+        ]
+
+    def codes(self, scores: np.ndarray) -> np.ndarray:
+        return decide(self.target, scores, self.threshold)
 
     def read(self, source: Any, chosen: Sequence[str] = (), encoding: str | None = None) -> Inputs:
         """Rows from the columns that the probe was trained on, unless others are `chosen`."""
@@ -199,7 +310,7 @@ class TrainedProbe:
 
     def scores(self, inputs: Inputs) -> np.ndarray:
         if inputs.activations is not None:
-            width = self.header.width or self.extractor.dense([WITNESS_TEXT]).shape[1]
+            width = self.header.width or self.reading.features([WITNESS_TEXT]).shape[1]
             if inputs.activations.shape[1] != width:
                 raise InputError(
                     f"These rows have {inputs.activations.shape[1]} activations each, but the "
@@ -207,18 +318,23 @@ class TrainedProbe:
                     f"was fitted on {width}. Take them from the same model and layer."
                 )
             return self.estimator.decision_function(inputs.activations)
-        texts, reads = inputs.examples, self.header.reads
-        chunks = (
-            texts[start : start + ROWS_AT_ONCE] for start in range(0, len(texts), ROWS_AT_ONCE)
-        )
-        features = (self.extractor.features(reads, some, self.pool) for some in chunks)
+        return self.score_texts(inputs.examples)
+
+    def score_texts(self, texts: list[str]) -> np.ndarray:
+        groups = self.reading.passages(texts, self.header.window)
+        return text_scores(self._each(groups), groups, self.target)
+
+    def _each(self, groups: list[list[str]]) -> np.ndarray:
+        chunks = batched(chain.from_iterable(groups), ROWS_AT_ONCE, strict=False)
+        features = map(self.reading.features, chunks)
         return np.concatenate([self.estimator.decision_function(X) for X in features])
 
     @cached_property
-    def extractor(self) -> Extractor:
+    def reading(self) -> Reading:
         header, (model, sae, device, dtype) = self.header, self._place
         saved, witness = header.features, header.witness
-        assert saved and witness
+        if not (saved and witness):
+            raise InputError("This probe was fitted on your own activations, and knows no model.")
         extractor = Extractor(
             model or saved.model,
             saved.hook,
@@ -230,9 +346,12 @@ class TrainedProbe:
             legacy=saved.weights is None,
             role=saved.role,
         )
+        hooks = list(dict.fromkeys(view.hook for view in self.views))
+        at = dict(zip(hooks, extractor.at(hooks), strict=True))
+        share_model(list(at.values()))
         identity.check_sae(extractor, saved, header.sae_as_loaded)
         identity.check_model(extractor, saved, witness, self._ran or saved)
-        return extractor
+        return Reading(header.reads, tuple(Source(at[own.hook], own.pool) for own in self.views))
 
     def __repr__(self) -> str:
         return f"<TrainedProbe {self.header.kind} for {self.classes or 'a number'}>"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from interp_probe.render.blocks import Block, Cell, Heading, Marked, Table, Text
-from interp_probe.render.common import opening, usage
+from interp_probe.render.common import opening, usage, windows
 from interp_probe.render.slices import slices
 from interp_probe.results.base import Result
 from interp_probe.results.other import CacheResult, TasksResult, TrainResult
@@ -40,19 +40,39 @@ def predict(result: PredictResult) -> list[Block]:
             f'{n:,} "{own}"' for own, n in Counter(result.predictions).most_common(12)
         )
         count = f"Of {total:,} rows, the probe predicts {tally}."
-        figures = {"Predicted": result.predictions, "Its score": list(map(max, scores))}
+        figures = {"Predicted": result.predictions, "Its probability": list(map(max, scores))}
     else:
-        above = sum(score > 0.5 for score in scores)
-        count = f'{above:,} of {total:,} rows score above 0.5, as "{task.positive}".'
-        figures = {"Score": scores}
+        above = sum(score > result.threshold for score in scores)
+        count = (
+            f'{above:,} of {total:,} rows are flagged as "{task.positive}": their probability is '
+            f"above {result.threshold:.4g}."
+        )
+        figures = {"Probability": scores}
+    shown = {own.row: Marked(own.text, own.marks) for own in result.highlights}
+    flagged_only = bool(shown) and task.target == "binary" and total > SHOWN_ROWS
+    if not flagged_only:
+        shown = {row: Marked(text) for row, text in enumerate(texts)} | shown
     rows: list[list[Cell]] = [
-        [i, *(own[i] for own in figures.values()), Marked(text)] for i, text in enumerate(texts)
+        [i, *(own[i] for own in figures.values()), text] for i, text in shown.items()
     ]
+    notes = [
+        "Flagged rows are shown, highest first." * flagged_only,
+        "The highlighted tokens speak most for the prediction." * bool(result.highlights),
+        "scores.csv has every row, with the input's other columns.",
+    ]
+    title, *about = opening("Predictions, by the probe trained on", task, result.columns)
     return [
-        *opening("Predictions, by the probe trained on", task, result.columns),
+        title,
         Text(count, "verdict"),
-        Table(["Row", *figures, "Text" if result.first_texts else ""], rows, sortable=True),
-        Text("scores.csv has every row, with the input's other columns.", "note"),
+        *about,
+        Table(
+            ["Row", *figures, "Text" if result.first_texts else ""],
+            rows,
+            sortable=True,
+            terminal_rows=SHOWN_ROWS,
+        ),
+        Text(" ".join(filter(None, notes)), "note"),
+        *windows(result.window, result.windowed, "rows"),
         *slices(result.slices, result.columns.slice if result.columns else None),
     ]
 
