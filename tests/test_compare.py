@@ -64,7 +64,7 @@ def test_probe_reports_every_method_and_saves_its_pick(cli):
         "run",
         "--json",
     )
-    names = ["logistic", "pca", "knn", "xgboost", "mlp", "sae_k16", "sae_k128", "tfidf"]
+    names = ["logistic", "stack", "pca", "knn", "xgboost", "mlp", "sae_k16", "sae_k128", "tfidf"]
     assert [method["name"] for method in run["methods"]] == names
     assert all(method["test_auc"] > 0.95 for method in run["methods"])
     assert (run["quiver"]["verdict"], [row["layer"] for row in run["layers"]]) == (

@@ -31,7 +31,9 @@ class Tap:
         self.network = next(own for own in model.modules() if blocks in own.children())
         self.embedding = model.get_input_embeddings()
         ends = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
-        self._ends = list({*np.ravel(ends), tokenizer.eos_token_id} - {None})
+        self._ends = list(
+            {*np.ravel([] if ends is None else ends), tokenizer.eos_token_id} - {None}
+        )
         self.sites = {name: hooks.resolve(model, name, legacy) for name in names}
         self._paused = False
         self._passes: list[dict[str, Any]] = []

@@ -148,7 +148,8 @@ def _detection(result: ProbeResult) -> list[Block]:
             blocks.append(Text(need, "note"))
         if point and own.false_positive_rate.low > point.fpr:
             miss = f"The rate that you asked for does not hold on the {own.part} rows."
-            blocks.append(Text(f"{miss} Give --control harmless texts like them.", "warning"))
+            more = "more " * (point.source == "control")
+            blocks.append(Text(f"{miss} Give --control {more}harmless texts like them.", "warning"))
     for key, (x, y) in CURVES.items():
         series = [Series(own.part.title(), **vars(getattr(own, key))) for own in parts]
         blocks.append(Figure(key, x, y, series, "scatter" if key == "calibration" else "lines"))
