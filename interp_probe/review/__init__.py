@@ -1,0 +1,1 @@
+"""Reviewing labels: which rows to read, the files that hold the answers, and what they show."""
