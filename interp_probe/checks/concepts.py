@@ -10,8 +10,9 @@ from interp_probe.checks.registry import CLASSES, CheckResult, Earlier, Need, ch
 from interp_probe.checks.shortcuts import NATURE, SurfaceResult
 from interp_probe.data.copies import linked
 from interp_probe.data.dataset import Dataset
+from interp_probe.data.targets import Contrast
 from interp_probe.latents.interpreter import Case, Judgement
-from interp_probe.latents.likeness import embedder
+from interp_probe.latents.likeness import likeness
 from interp_probe.results.audit import ConceptShortcut, Finding, Severity
 from interp_probe.shortcuts import concept_search
 from interp_probe.shortcuts.concept_search import ConceptRates
@@ -30,9 +31,7 @@ def concept_shortcuts(data: AuditData, earlier: Earlier) -> CheckResult:
     if len(data.classes) == 2:
         rows = rows.against_rest(data.classes[data.positive])
     cues = [own.mined.cue for own in result_of(earlier, SurfaceResult).artefacts]
-    settings = data.settings  # the encoder that the labels are checked with, so it reads once
-    encoder = embedder(settings.device, settings.token_cap, role=settings.role)
-    found = concept_search.find(Space(rows, encoder, data.extractor), policy, cues)
+    found = concept_search.find(Space(rows, data.small_encoder, data.extractor), policy, cues)
     if interpreters.main_client and task.description:
         names = [
             rows.contrasts[own.contrast].name if len(data.classes) > 2 else None for own in found
@@ -45,10 +44,21 @@ def concept_shortcuts(data: AuditData, earlier: Earlier) -> CheckResult:
         verdicts = [
             concept_search.judge(own, reader, interpreters.local.encoder, policy) for own in found
         ]
-    pairs = list(zip(found, verdicts, strict=True))
+    pairs = [
+        (own, verdict)
+        for own, verdict in zip(found, verdicts, strict=True)
+        if verdict.known or not _names_its_class(data, own, rows.contrasts[own.contrast])
+    ]
     unjudged = [pair for pair in pairs if not pair[1].known][:MOST_UNJUDGED]
     shown = [pair for pair in pairs if pair[1].spurious] + unjudged
     return CheckResult([_finding(data, rows, *pair) for pair in shown])
+
+
+def _names_its_class(data: AuditData, found: ConceptRates, contrast: Contrast) -> bool:
+    """A topic with a word that is all but the name of the class it goes with is the task."""
+    name, words = contrast.name if found.auc > 0.5 else contrast.rest, found.concept.words
+    near = likeness(data.small_encoder, name, words) if words else [0.0]
+    return max(near) >= data.policy.own_word
 
 
 def _finding(data: AuditData, rows: Dataset, found: ConceptRates, judgement: Judgement) -> Finding:

@@ -7,11 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
+from interp_probe.checks import encoders
 from interp_probe.config import AuditSettings
 from interp_probe.data.copies import near_groups
 from interp_probe.data.dataset import Dataset, Task
 from interp_probe.data.targets import Number, of_classes
 from interp_probe.latents.explainer import Explainer
+from interp_probe.model.extractor import Extractor
 from interp_probe.policies import AuditPolicy
 from interp_probe.results.audit import Row
 
@@ -58,6 +60,21 @@ class AuditData:
         """A row for each text, with its class or number, and its group if there are any."""
         rows = replace(self.task.data.take(self.first_rows), rows=np.arange(len(self.texts)))
         return rows if self.is_number else replace(rows, y=self.y, target=of_classes(self.classes))
+
+    @cached_property
+    def english(self) -> bool:
+        return encoders.is_english(self.task.data.examples)
+
+    @cached_property
+    def small_encoder(self) -> Extractor:
+        quick = self.settings.quick
+        return self.extractor if quick else encoders.encoder(self.settings, self.english, True)
+
+    @cached_property
+    def encoder(self) -> Extractor:
+        """The best that this audit reads with."""
+        larger = self.english and not self.settings.quick
+        return encoders.encoder(self.settings, True, False) if larger else self.small_encoder
 
     @cached_property
     def copies(self) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Labels that are probably wrong, each with a suggestion and a reason."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from interp_probe.checks import noise, reasons
+from interp_probe.checks import class_names, noise, patterns, reasons
 from interp_probe.checks.data import EXAMPLES, AuditData, excerpt
 from interp_probe.checks.registry import (
     CLASSES,
@@ -34,10 +34,25 @@ ENOUGH = Need(lambda data: len(data.texts) >= LEAST_TEXTS, f"it needs {LEAST_TEX
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """All that the verdicts on labels rest on. The arrays have a line for each row of the data."""
+
+    posterior: np.ndarray  # [rows, classes]: the true class
+    belief: np.ndarray  # the same, by the text alone
+    opinions: list[np.ndarray]  # scores of that shape, which owe nothing to the labels
+    learned: list[int]  # the classes that the text predicts, whose labels can be faulted
+    against: np.ndarray  # whether a row goes against a shortcut
+    texts: list[str]  # the distinct ones, without the strong shortcuts
+    auc: float
+    zero_shot: bool
+
+
+@dataclass(frozen=True)
 class LabelResult(CheckResult):
     summary: LabelErrors | None = None
     review: Sequence[SuspectRow] = ()
     planted: tuple[np.ndarray, noise.NoiseModel] | None = None  # flipped labels, and their model
+    evidence: Evidence | None = None
 
 
 @check("label errors", [CLASSES, ENOUGH], after=["surface shortcuts"])
@@ -48,20 +63,50 @@ def label_errors(data: AuditData, earlier: Earlier) -> CheckResult:
     texts = [without(text, [artefact.mined.cue for artefact in strong]) for text in data.texts]
     labellings = [data.y, _flipped(data)] if data.settings.self_check else [data.y]
     model, *planted = _fit_models(data, texts, labellings, strong)
-
-    posterior = model.posterior(_evidence(data, model))[data.row_texts]
-    others = posterior * (np.arange(len(data.classes)) != data.row_labels[:, None])
-    scores = others.sum(axis=1)
-    # A label can be faulted only in a class that the text is shown to predict.
     members = [(data.y == c) * 1 for c in range(len(data.classes))]
     present = [c for c, own in enumerate(members) if 0 < own.sum() < len(own)]
     learned = [
         c for c in present if stats.beats_chance(members[c], model.belief[:, c], policy.chance)
     ]
-    flagged = (scores > policy.flag) & np.isin(data.row_labels, learned)
-    against = _against_shortcuts(data, artefacts) & ~flagged
+    auc = float(np.mean([stats.auc(members[c], model.belief[:, c]) for c in present] or [0.5]))
+    named = class_names.zero_shot(data, texts)
+    trusted = named is not None and class_names.is_trusted(
+        named, model.belief, data.y, policy.zero_shot
+    )
+    if trusted and named is not None:
+        model = model.weighing(class_names.WEIGHT * named)
+    evidence = Evidence(
+        model.posterior(_evidence(data, model))[data.row_texts],
+        model.belief[data.row_texts],
+        [] if named is None else [named[data.row_texts]],
+        learned,
+        _against_shortcuts(data, artefacts),
+        texts,
+        auc,
+        trusted,
+    )
+    result = verdicts(data, evidence)
+    if result.summary and (unchecked := [data.classes[c] for c in present if c not in learned]):
+        finding = _unpredictable(unchecked, result.summary, bool(strong))
+        result = replace(result, findings=[finding, *result.findings])
+    return replace(result, planted=(labellings[1], planted[0]) if planted else None)
 
-    suggested, listed = others.argmax(axis=1), to_review(data, scores, flagged)
+
+def verdicts(data: AuditData, evidence: Evidence, read: Collection[int] = ()) -> LabelResult:
+    """Rows that were `read` by a reviewer are settled: `evidence` is certain of them."""
+    policy, texts, belief = data.policy, evidence.texts, evidence.belief
+    is_given = np.arange(len(data.classes)) == data.row_labels[:, None]
+    others, settled = evidence.posterior * ~is_given, np.isin(np.arange(len(belief)), list(read))
+    scores, checkable = others.sum(axis=1), np.isin(data.row_labels, evidence.learned)
+    flagged = (scores > policy.flag) & (checkable | settled)
+    rival = (belief * ~is_given).max(axis=1)
+    torn = (belief[is_given] < policy.ambiguous * rival) & (
+        rival < policy.ambiguous * belief[is_given]
+    )
+    ambiguous = torn & checkable & ~flagged & ~settled
+    against = evidence.against & ~flagged
+
+    suggested, listed = others.argmax(axis=1), to_review(data, scores, flagged, read)
     rows = sorted({*listed, *np.flatnonzero(flagged).tolist()})
     why = reasons.explain(data, texts, rows, suggested, listed)
     names = {row: data.classes[suggested[row]] for row in why}
@@ -79,6 +124,7 @@ def label_errors(data: AuditData, earlier: Earlier) -> CheckResult:
     columns: dict[str, Sequence[Any]] = {
         "label_error_score": scores.tolist(),
         "flagged": flagged.tolist(),
+        "ambiguous": ambiguous.tolist(),
         "suggested_label": [names.get(row) for row in range(len(scores))],
         "reason": [why[row].text if row in why else None for row in range(len(scores))],
         "against_shortcut": against.tolist(),
@@ -86,24 +132,26 @@ def label_errors(data: AuditData, earlier: Earlier) -> CheckResult:
     summary = LabelErrors(
         flagged=int(flagged.sum()),
         estimated_rate=float(np.mean(scores * flagged)),
-        predictable=bool(learned),
-        auc=float(np.mean([stats.auc(members[c], model.belief[:, c]) for c in present] or [0.5])),
+        predictable=bool(evidence.learned),
+        auc=evidence.auc,
         against_shortcut=int(against.sum()),
         histogram=np.histogram(scores, 10, (0, 1))[0].tolist(),
+        ambiguous=int(ambiguous.sum()),
+        zero_shot=evidence.zero_shot,
     )
-    unchecked = [data.classes[c] for c in present if c not in learned]
-    findings = [_unpredictable(unchecked, summary, bool(strong))] if unchecked else []
-    findings += [_finding(data, summary, review)] if flagged.any() else []
-    return LabelResult(
-        findings, columns, summary, review, (labellings[1], planted[0]) if planted else None
-    )
+    findings = [_finding(data, summary, review)] if flagged.any() else []
+    findings += patterns.gathered(data, flagged, suggested)
+    return LabelResult(findings, columns, summary, review, evidence=evidence)
 
 
-def to_review(data: AuditData, scores: np.ndarray, flagged: np.ndarray) -> list[int]:
-    """The most suspect rows. One of each text and label is enough."""
+def to_review(
+    data: AuditData, scores: np.ndarray, flagged: np.ndarray, read: Collection[int] = ()
+) -> list[int]:
+    """The most suspect rows that are still unread. One of each text and label is enough."""
     firsts: dict[tuple[int, float], int] = {}
     for row in np.argsort(-scores, kind="stable").tolist():
-        firsts.setdefault((data.row_texts[row], data.task.data.y[row]), row)
+        if row not in read:
+            firsts.setdefault((data.row_texts[row], data.task.data.y[row]), row)
     rows = list(firsts.values())
     return rows[: np.clip(flagged[rows].sum(), *REVIEW_ROWS)]
 
@@ -157,11 +205,12 @@ def _unpredictable(classes: list[str], details: LabelErrors, cut: bool) -> Findi
 
 def _finding(data: AuditData, details: LabelErrors, review: list[SuspectRow]) -> Finding:
     summary = (
-        f"{counted(details.flagged, 'row is', 'rows are')} more likely mislabelled than not, "
-        f"which suggests that at least {details.estimated_rate:.1%} of the labels are wrong. "
-        "That is a lower bound: mistakes that are made consistently look like the rule, so the "
-        "true rate may be many times higher."
+        f"{counted(details.flagged, 'row is', 'rows are')} more likely mislabelled than not. That "
+        f"is at least {details.estimated_rate:.1%} of the labels. The true rate may be many times "
+        "higher, since a mistake that is made consistently looks like the rule."
     )
+    if details.ambiguous:
+        summary += f" Another {counted(details.ambiguous, 'row fits', 'rows fit')} two classes."
     if (auc := details.auc or 0) < data.policy.weak_auc:
         summary += f" The labels are hard to predict (AUC {auc:.2f}), so both figures are rough."
     if against := details.against_shortcut:
@@ -169,7 +218,9 @@ def _finding(data: AuditData, details: LabelErrors, review: list[SuspectRow]) ->
         summary += f" {others} against a shortcut."
     share, policy = details.flagged / len(data.row_labels), data.policy
     level = severity(share, policy.label_errors_high, policy.label_errors_medium)
-    advice = "Read the review list from the top, and stop when the labels there are mostly right."
+    advice = (
+        "Answer the rows of review.csv, and give it back with --reviewed to learn the true rate."
+    )
     examples: list[Row] = [*review[:EXAMPLES]]
     return Finding(
         kind="label_errors",

@@ -23,6 +23,10 @@ class NoiseModel:
     belief: np.ndarray
     mixture: np.ndarray  # [label, true class]
 
+    def weighing(self, log_odds: np.ndarray) -> NoiseModel:
+        """With [texts, classes] evidence from elsewhere."""
+        return NoiseModel(softmax(np.log(self.belief + 1e-30) + log_odds, axis=1), self.mixture)
+
     def posterior(self, votes: np.ndarray) -> np.ndarray:
         """The true class, given also the [texts, classes] counts of the labels."""
         return np.asarray(

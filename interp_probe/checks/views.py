@@ -10,14 +10,12 @@ from scipy import linalg, sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from interp_probe.checks.data import AuditData
-from interp_probe.latents.likeness import embedder
-from interp_probe.model.extractor import Extractor
+from interp_probe.checks.encoders import MIDDLE_HOOK
 from interp_probe.support import threads
 from interp_probe.support.progress import track
 from interp_probe.support.words import tokens
 
-ENCODER = "sentence-transformers/all-mpnet-base-v2"
-ENCODER_HOOKS = ["blocks.6.hook_resid_post", "blocks.11.hook_resid_post"]
+NEIGHBOURS, MOST_NEIGHBOURS = 15, 10_000  # and the texts that they are sought among
 LANDMARKS = 1600
 ROWS_AT_ONCE = 4096
 PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
@@ -27,16 +25,14 @@ MOST_CHARACTERS = 1500
 _eigh = partial(linalg.eigh, driver="evd", check_finite=False)
 
 
-def views(extractor: Extractor, texts: Sequence[str], quick: bool) -> Iterator[Any]:
+def views(data: AuditData, texts: Sequence[str]) -> Iterator[Any]:
     """Matrices with rows of unit length, one at a time, so that they are not all in memory."""
-    yield _unit(extractor.dense(texts, "mean"))
-    if not quick:
-        yield _unit(extractor.dense(texts, "last"))
-        runner = extractor.runner
-        device, limit, role = runner.device, runner.max_tokens, runner.role
-        yield _unit(embedder(device, limit, role=role).dense(texts, "mean"))
-        encoder = Extractor(ENCODER, ENCODER_HOOKS[-1], device=device, max_tokens=limit, role=role)
-        yield from map(_unit, encoder.layers(texts, ENCODER_HOOKS, "mean"))
+    yield _unit(data.extractor.dense(texts, "mean"))
+    if not data.settings.quick:
+        yield _unit(data.extractor.dense(texts, "last"))
+        yield from map(_unit, data.encoder.layers(texts, [MIDDLE_HOOK, data.encoder.hook], "mean"))
+        if data.small_encoder is not data.encoder:
+            yield _unit(data.small_encoder.dense(texts, "mean"))
     yield _tfidf(list(texts), tokenizer=tokens, token_pattern=None, ngram_range=(1, 2))
     ends = [text[-MOST_CHARACTERS:] for text in texts]  # spelling and style need no more
     yield _tfidf(ends, analyzer="char_wb", ngram_range=(2, 5), lowercase=False)
@@ -105,8 +101,22 @@ def held_out_views(data: AuditData, texts: list[str], targets: Sequence[np.ndarr
             ridge = KernelRidge(view)
         return [ridge.held_out(own, groups) for own in targets]
 
-    every = views(data.extractor, texts, data.settings.quick)
-    return np.array(list(threads.each(held_out, every, len(texts)))).swapaxes(0, 1)
+    tables = list(threads.each(held_out, views(data, texts), len(texts)))
+    nearest = neighbours(_unit(data.encoder.dense(texts, "mean")), groups)
+    tables.append([own[nearest].mean(axis=1) - own.mean(axis=0) for own in targets])
+    return np.array(tables).swapaxes(0, 1)
+
+
+def neighbours(X: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """[rows, `NEIGHBOURS`]: each row's nearest, outside its own group."""
+    groups, found = np.arange(len(X)) if groups is None else groups, []
+    count = max(min(NEIGHBOURS, len(X) // 4), 1)
+    for start in range(0, len(X), LANDMARKS):
+        own = slice(start, start + LANDMARKS)
+        likeness = X[own] @ X[:MOST_NEIGHBOURS].T
+        likeness[groups[own, None] == groups[:MOST_NEIGHBOURS]] = -np.inf
+        found.append(np.argpartition(likeness, -count, axis=1)[:, -count:].copy())
+    return np.concatenate(found)
 
 
 def _members(groups: np.ndarray | None) -> list[np.ndarray]:

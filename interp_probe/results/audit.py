@@ -55,6 +55,26 @@ class ConceptShortcut:
 
 
 @model
+class Confusion:
+    """About how many rows with one label belong to another class."""
+
+    label: str
+    true: str
+    rows: int
+
+
+@model
+class Review:
+    """What the answers of a review come to."""
+
+    by: Literal["reviewer", "judges"]  # the judges' answers are model-labelled
+    answered: int
+    wrong: int
+    unsure: int
+    confusions: list[Confusion]
+
+
+@model
 class LabelErrors:
     flagged: int
     estimated_rate: float
@@ -63,6 +83,12 @@ class LabelErrors:
     r2: float | None = None
     against_shortcut: int
     histogram: list[int] = field(default_factory=list)
+    ambiguous: int = 0
+    zero_shot: bool = False  # whether the class names or the description counted as evidence
+    # After a review, `estimated_rate` is of all wrong labels, and this is its 95% interval.
+    low: float | None = None
+    high: float | None = None
+    review: Review | None = None
 
 
 Details = Shortcut | ConceptShortcut | LabelErrors | dict[str, int | float | str | list[str]]
@@ -151,3 +177,5 @@ class AuditResult(Result):
     sides: list[Side] = field(default_factory=list)
     agent: list[ToolCall] = field(default_factory=list)
     cleaned_rows: int | None = None
+    to_review: int = 0  # the rows in review.csv
+    task_cues: list[str] = field(default_factory=list)  # that go with the label, as they should
