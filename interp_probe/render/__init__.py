@@ -17,6 +17,7 @@ from interp_probe.render import (
 from interp_probe.render.blocks import Block, Text
 from interp_probe.render.common import footer, warnings
 from interp_probe.results.base import Stored
+from interp_probe.runs.folders import PAGE_ROWS
 from interp_probe.support.storage import write_text
 
 LAYOUTS: dict[str, Callable[[Any], list[Block]]] = {
@@ -48,6 +49,10 @@ def write_files(result: Stored) -> None:
     from interp_probe.render import figures, html, markdown
 
     folder, blocks = Path(result.run_dir or ""), layout(result)
-    write_text(folder / "report.html", html.page(blocks))
+    rows = folder / PAGE_ROWS
+    sheet = (
+        rows.read_text(encoding="utf-8") if result.command == "audit" and rows.exists() else None
+    )
+    write_text(folder / "report.html", html.page(blocks, sheet))
     write_text(folder / "report.md", markdown.page(blocks))
     figures.save_all(blocks, folder)

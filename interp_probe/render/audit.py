@@ -38,12 +38,20 @@ def audit(result: AuditResult) -> list[Block]:
         rows: list[list[Cell]] = [[_severity(finding), finding.summary] for finding in findings]
         table = Table(["Severity", "Finding"], rows, terminal_rows=TERMINAL_FINDINGS)
         blocks += [Heading("Findings"), table]
-    blocks += slices(result.slices, task.columns.slice if task.columns else None)
+    blocks += _confusions(result) + slices(
+        result.slices, task.columns.slice if task.columns else None
+    )
     blocks += _plots(result) + _worth(result)
     if findings:
         blocks.append(Heading("Evidence", page_only=True))
     for finding in findings:
         blocks += _evidence(finding)
+    if result.task_cues:
+        why = "These go with the label, but seem to be the task itself, or are too weak to matter."
+        blocks += [
+            Heading("Words that are no fault", page_only=True),
+            Table([why], [[cue] for cue in result.task_cues], page_only=True),
+        ]
     blocks += _judges(result) + _review(result)
     if result.agent:
         blocks += [
@@ -69,21 +77,49 @@ def _severity(finding: Finding) -> Text:
 
 
 def _verdict(result: AuditResult) -> str:
-    findings = result.findings
+    """The worst that was found, and what to do first."""
+    findings, labels = result.findings, result.labels
     counts = Counter(finding.severity for finding in findings)
     tally = ", ".join(f"{counts[severity]} {severity}" for severity in TONES if counts[severity])
+    tally = f"Findings: {tally or 'none'}."
+    measured = labels is not None and labels.low is not None
     if counts["high"]:
         kinds = dict.fromkeys(f.kind.replace("_", " ") for f in findings if f.severity == "high")
-        return f"Fix before training: {', '.join(kinds)}. Findings: {tally}."
+        worst = findings[0]
+        return f"Fix before training: {', '.join(kinds)}. {tally} Do this first: {_first(worst)}"
     if any(check.status == "failed" for check in result.checks):
-        return f"No verdict, since a check failed. Findings so far: {tally or 'none'}."
-    labels = result.labels
+        return f"No verdict, since a check failed. {tally}"
+    start = "The checks that ran found nothing severe."
     if labels and not labels.predictable:
-        return f"These labels cannot be predicted from the text. Findings: {tally}."
-    unseen = " Wrong labels that follow a pattern cannot be seen, and may be many." * bool(labels)
-    if labels and labels.r2 is not None and any(f.kind == "unpredictable" for f in findings):
-        unseen = " The numbers themselves could not be checked."
-    return f"The checks that ran found nothing severe.{unseen} Findings: {tally or 'none'}."
+        start = "These labels cannot be predicted from the text."
+    elif labels and labels.r2 is not None and any(f.kind == "unpredictable" for f in findings):
+        start += " The numbers themselves could not be checked."
+    if result.to_review and not measured:
+        return (
+            f"How many labels are wrong is unknown until some are read. {start} {tally} Do this "
+            f"first: answer the {result.to_review} rows in report.html or review.csv, and give the "
+            "file back with --reviewed."
+        )
+    return f"{start} {tally}" + (
+        f" Do this first: {_first(findings[0])}" if counts["medium"] else ""
+    )
+
+
+def _first(finding: Finding) -> str:
+    cue = f"Look at {finding.details.cue.name}. " if isinstance(finding.details, Shortcut) else ""
+    advice = cue + finding.advice
+    return advice[:1].lower() + advice[1:]
+
+
+def _confusions(result: AuditResult) -> list[Block]:
+    review = result.labels.review if result.labels else None
+    if not (review and review.confusions):
+        return []
+    rows: list[list[Cell]] = [[own.label, own.true, own.rows] for own in review.confusions]
+    return [
+        Heading("Classes that are confused"),
+        Table(["Labelled", "Should be", "Estimated rows"], rows),
+    ]
 
 
 def _plots(result: AuditResult) -> list[Block]:
@@ -196,14 +232,16 @@ def _review(result: AuditResult) -> list[Block]:
         ]
         for e in review
     ]
-    columns = ["Row", "Score", "Label", "Suggested", *(key.title() for key in votes), "Text", "Why"]
+    columns = ["Row", "Suspicion", "Label", "Suggested", *(v.title() for v in votes), "Text", "Why"]
+    meaning = "It understates mistakes that are made consistently."
+    if result.labels and result.labels.review:
+        meaning = "It has been calibrated on the review's answers."
     note = (
-        "The score orders the rows by suspicion. It counts only mistakes made at random, so rows "
-        "with low scores may well be wrong too. Rows count from 0, under the header. "
-        "Latents here are described locally, and unscored."
+        f"Suspicion is the chance that a label is wrong. {meaning} Rows count from 0, under the "
+        "header. Latents here are described locally, and unscored."
     )
     return [
-        Heading("Rows to review", page_only=True),
+        Heading("The most suspect rows", page_only=True),
         Text(note, "note", True),
         Table(columns, rows, page_only=True, sortable=True),
     ]

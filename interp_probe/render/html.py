@@ -13,7 +13,8 @@ from interp_probe.render.blocks import Block, Figure, plain
 FOLDER = Path(__file__).parent
 
 
-def page(blocks: Sequence[Block]) -> str:
+def page(blocks: Sequence[Block], sheet: str | None = None) -> str:
+    """`sheet` is the JSON of rows that the reader can review."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER),
         autoescape=True,
@@ -26,11 +27,12 @@ def page(blocks: Sequence[Block]) -> str:
         "kind": lambda value: type(value).__name__,
         "image": _image,
     }
-    script = (FOLDER / "sort.js").read_text(encoding="utf-8")
+    names = ["sort.js", *["review.js"] * bool(sheet)]
+    script = "".join((FOLDER / name).read_text(encoding="utf-8") for name in names)
     # The page's policy lets this one script run, and nothing else load.
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = environment.get_template("page.html")
-    return template.render(blocks=blocks, script=script, script_hash=script_hash)
+    return template.render(blocks=blocks, sheet=sheet, script=script, script_hash=script_hash)
 
 
 def _image(figure: Figure) -> str:
