@@ -46,6 +46,7 @@ def _text(value: Any) -> Any:
 def _items(value: Any) -> list[Any]:
     """One value or several, taken as they are."""
     single = isinstance(value, str | int | float | os.PathLike) or hasattr(value, "fit")
+    single |= hasattr(value, "columns")  # a table
     return [value] if single else list(value)
 
 
@@ -322,6 +323,9 @@ class AuditSettings(RunSettings, ReadingSettings, SaeSettings, DataSettings):
     pool: Annotated[Pool, option(POOL_HELP)] = "max"
     quick: Annotated[bool, option("Read with one small encoder, and no SAE.")] = False
     judges: Annotated[Sequence[str], Commas, option("LLMs that vote on suspect rows.", "A,B")] = ()
+    reviewed: Annotated[
+        Sequence[Any], Several, option("An earlier run's review.csv, with your answers.", "FILE")
+    ] = ()
     cleaned: Annotated[bool, option("Also write a cleaned copy, cleaned.jsonl.")] = False
     self_check: Annotated[bool, option("Plant faults in a copy, and count those found.")] = True
     fail_on: Annotated[

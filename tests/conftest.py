@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 
 import pytest
 import torch
@@ -125,3 +126,20 @@ def tiny(tmp_path_factory):
         transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folders[name])
         tokenizer.save_pretrained(folders[name])
     return folders
+
+
+@pytest.fixture
+def browser():
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium") or ""
+    quiet = ["background-networking", "component-update", "sync", "gpu", "quic"]
+    for flag in ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]:
+        options.add_argument(flag)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(
+        options, webdriver.ChromeService(shutil.which("chromedriver"))
+    ) as browser:
+        yield browser

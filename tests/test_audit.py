@@ -109,16 +109,10 @@ def test_shuffled_labels_give_no_shortcut(only):
 def test_a_description_tells_the_task_from_an_artefact(only):
     only("surface shortcuts")
     rows = [(text, "yes" if text.endswith("dog") else "no") for text, _ in sentences(600)]
-    for description, severity in (
-        ("The text is about dogs.", "low"),
-        ("The writer is angry.", "high"),
-    ):
-        assert (
-            "dog"
-            in found(audit(rows, positive="yes", description=description), "shortcut", severity)[0][
-                "summary"
-            ]
-        )
+    fitting = audit(rows, positive="yes", description="The text is about dogs.")
+    assert "dog" in fitting.task_cues[0] and not fitting.findings
+    unrelated = audit(rows, positive="yes", description="The writer is angry.")
+    assert "dog" in found(unrelated, "shortcut", "high")[0]["summary"]
 
 
 def test_flipped_labels_are_found_explained_and_cleaned_away():

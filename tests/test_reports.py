@@ -1,5 +1,4 @@
 import csv
-import os
 import shutil
 from pathlib import Path
 
@@ -61,39 +60,25 @@ def test_highlights_survive_a_pipe_and_lines_fit(animals):
 
 
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
-def test_the_page_works_in_a_browser(hostile):
-    from selenium import webdriver
+def test_the_page_works_in_a_browser(hostile, browser):
+    browser.get(Path(hostile["run_dir"], "report.html").as_uri())
+    assert (
+        browser.title.startswith("Audit")
+        and TRAPS[0] in browser.find_element("tag name", "body").text
+    )
+    assert browser.execute_script("return [...document.images].every((i) => i.naturalWidth > 0)")
+    assert not browser.get_log("browser")  # nothing was blocked, and nothing failed to load
 
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium") or ""
-    quiet = ["background-networking", "component-update", "sync", "gpu", "quic"]
-    for flag in ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]:
-        options.add_argument(flag)
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(
-        options, webdriver.ChromeService(shutil.which("chromedriver"))
-    ) as browser:
-        browser.get(Path(hostile["run_dir"], "report.html").as_uri())
-        assert (
-            browser.title.startswith("Audit")
-            and TRAPS[0] in browser.find_element("tag name", "body").text
-        )
-        assert browser.execute_script(
-            "return [...document.images].every((i) => i.naturalWidth > 0)"
-        )
-        assert not browser.get_log("browser")  # nothing was blocked, and nothing failed to load
+    def first_column():
+        return [
+            int(cell.text)
+            for cell in browser.find_elements("css selector", ".sortable td:first-child")
+        ]
 
-        def first_column():
-            return [
-                int(cell.text)
-                for cell in browser.find_elements("css selector", ".sortable td:first-child")
-            ]
-
-        rows = first_column()
-        for expected in (sorted(rows), sorted(rows, reverse=True)):
-            browser.find_element("css selector", ".sortable th button").click()
-            assert first_column() == expected != rows
+    rows = first_column()
+    for expected in (sorted(rows), sorted(rows, reverse=True)):
+        browser.find_element("css selector", ".sortable th button").click()
+        assert first_column() == expected != rows
 
 
 def test_every_report_counts_the_texts_that_were_cut(background, tiny):

@@ -14,27 +14,28 @@ from interp_probe.analyses import slices
 from interp_probe.analyses.inputs import open_task
 
 # Importing a check registers it.
-from interp_probe.checks import concepts, latents, outliers, repeats, shape  # noqa: F401
+from interp_probe.checks import concepts, encoders, latents, outliers, repeats, reviewed, shape  # noqa: F401
 from interp_probe.checks.data import AuditData
 from interp_probe.checks.labels import LabelResult
 from interp_probe.checks.opinions import JudgesResult
 from interp_probe.checks.pairs import SidesResult
 from interp_probe.checks.registry import result_of, run_checks
 from interp_probe.checks.self_check import SelfCheckResult
-from interp_probe.checks.shortcuts import SurfaceResult
+from interp_probe.checks.shortcuts import SurfaceResult, is_the_task
 from interp_probe.config import AuditSettings, DataSettings
-from interp_probe.data import benchmark
+from interp_probe.data import benchmark, columns
 from interp_probe.data.dataset import Task
 from interp_probe.data.example import as_lines
 from interp_probe.data.objects import from_object
 from interp_probe.errors import InputError
 from interp_probe.latents.explainer import Explainer
 from interp_probe.latents.interpreters import Interpreters
-from interp_probe.latents.likeness import embedder
 from interp_probe.model.extractor import Extractor, open_extractor
 from interp_probe.policies import AuditPolicy
 from interp_probe.results.audit import SEVERITIES, AuditedTask, AuditResult, TaskLine
 from interp_probe.results.base import CutTexts, Slice, dump, parse
+from interp_probe.review.sheets import UNSURE, Answer, Sheets
+from interp_probe.runs.folders import PAGE_ROWS
 from interp_probe.runs.records import lasting_settings
 from interp_probe.runs.spreadsheet import write_csv
 from interp_probe.support.progress import track
@@ -47,8 +48,8 @@ RowColumns = Mapping[str, Sequence[Any]]
 def run(settings: AuditSettings, folder: Path) -> AuditResult:
     if settings.tasks and (settings.task or settings.data is not None):
         raise InputError("Give only one of --task, --tasks and --data.")
-    one_task = {*DataSettings.model_fields, "cleaned"} & settings.model_fields_set
-    named = sorted(name for name in one_task if getattr(settings, name) is not False)
+    one_task = {*DataSettings.model_fields, "cleaned", "reviewed"} & settings.model_fields_set
+    named = sorted(name for name in one_task if _is_given(getattr(settings, name)))
     if settings.tasks and named:
         flag = "--" + named[0].replace("_", "-")
         raise InputError(
@@ -59,12 +60,15 @@ def run(settings: AuditSettings, folder: Path) -> AuditResult:
         raise InputError("An audit checks the rows of --data, so --slice-column must be there.")
     if settings.judges and settings.target == "number":
         raise InputError("--judges vote on classes. Leave it out with --target number.")
+    sheets, answers = Sheets(task.data) if task else None, {}
+    if sheets and settings.reviewed:
+        answers = sheets.read(settings.reviewed, settings.encoding)
     interpreters, policy = Interpreters(settings, settings.device), AuditPolicy()
     for name in settings.judges:
         interpreters.client(name)  # a misspelt judge is refused before any work
-    explainer = Explainer(_extractor(settings), interpreters, settings, settings.seed, policy)
-    if task:
-        result = _one(AuditData(task, settings, explainer, policy), folder)
+    explainer = Explainer(_extractor(settings, task), interpreters, settings, settings.seed, policy)
+    if task and sheets:
+        result = _one(AuditData(task, settings, explainer, policy), folder, sheets, answers)
     else:
         result = _many(settings, explainer, policy)
     return replace(
@@ -77,15 +81,26 @@ def run(settings: AuditSettings, folder: Path) -> AuditResult:
     )
 
 
-def audit(data: AuditData) -> tuple[AuditResult, RowColumns]:
+def audit(
+    data: AuditData, answers: Mapping[int, Answer] | None = None
+) -> tuple[AuditResult, RowColumns, LabelResult]:
     """What the checks find, and what they say of each row."""
     results, statuses = run_checks(data)
-    findings = [finding for own in results.values() for finding in own.findings]
     labels, judged = result_of(results, LabelResult), result_of(results, JudgesResult)
+    results = {name: own for name, own in results.items() if own is not labels}
+    if answers or judged.answers:
+        by: Any = "reviewer" if answers else "judges"
+        labels = reviewed.revised(data, labels, answers or judged.answers, by)
+    every = [labels, *results.values()]
+    findings = [finding for own in every for finding in own.findings]
+    # A word that goes with the label as it should is no fault, and would bury those that are.
+    fitting = [own for own in findings if is_the_task(own)]
+    findings = [own for own in findings if own not in fitting]
     result = AuditResult(
         findings=sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)),
+        task_cues=[own.summary for own in fitting],
         checks=statuses,
-        review=list(judged.review or labels.review),
+        review=list(labels.review if answers else judged.review or labels.review),
         labels=labels.summary,
         self_check=result_of(results, SelfCheckResult).found,
         judges=judged.judges,
@@ -93,16 +108,20 @@ def audit(data: AuditData) -> tuple[AuditResult, RowColumns]:
         agent=list(result_of(results, SurfaceResult).transcript),
         cut_texts=data.extractor.cut_texts(data.task.data.examples),
     )
-    return result, {name: cells for own in results.values() for name, cells in own.columns.items()}
+    return result, {name: cells for own in every for name, cells in own.columns.items()}, labels
 
 
-def _extractor(settings: AuditSettings) -> Extractor:
+def _is_given(value: Any) -> bool:
+    return value is not False and not (isinstance(value, list) and not value)
+
+
+def _extractor(settings: AuditSettings, task: Task | None) -> Extractor:
     if not settings.quick:
         return open_extractor(settings)
     unread = {"preset", "sae", "model", "hook", "corpus"}
     if named := sorted(unread & settings.model_fields_set):
         raise InputError(f"--quick has a model of its own. Leave out --quick or --{named[0]}.")
-    return embedder(settings.device, settings.token_cap, settings.dtype, settings.role)
+    return encoders.encoder(settings, not task or encoders.is_english(task.data.examples), True)
 
 
 def _error(result: AuditResult, settings: AuditSettings) -> str | None:
@@ -113,14 +132,25 @@ def _error(result: AuditResult, settings: AuditSettings) -> str | None:
     return f"--fail-on {settings.fail_on}: {count} findings are that severe." if count else None
 
 
-def _one(data: AuditData, folder: Path) -> AuditResult:
-    task, rows, (result, found) = data.task, data.task.data, audit(data)
-    columns = {
+def _one(
+    data: AuditData, folder: Path, sheets: Sheets, answers: Mapping[int, Answer]
+) -> AuditResult:
+    task, rows, (result, found, labels) = data.task, data.task.data, audit(data, answers)
+    drawn, nothing = reviewed.draw(data, labels, answers), [None] * len(rows)
+    scores, suggested = (
+        found.get(name, nothing) for name in ("label_error_score", "suggested_label")
+    )
+    moved = sheets.write(folder, drawn, answers, suggested)
+    write_text(folder / PAGE_ROWS, sheets.for_page(drawn, answers, suggested, scores))
+    notes = [f"The folder held a sheet with answers, which is now {name}." for name in moved]
+    if not data.english:
+        notes.append("The texts are not English, so a multilingual encoder read them.")
+    first = {
         "row": range(len(rows)),
         "label": rows.labels,
         "label_error_score": [None] * len(rows),
     }
-    table = {**columns, **found, "text": map(as_lines, rows.examples)}
+    table = {**first, **found, "text": map(as_lines, rows.examples)}
     write_csv(folder / "rows.csv", list(table), zip(*table.values(), strict=True))
     classes = dict(Counter(rows.labels)) if task.target.classes else {}
     cleaned = data.settings.cleaned
@@ -129,7 +159,8 @@ def _one(data: AuditData, folder: Path) -> AuditResult:
         task=AuditedTask(**vars(task.info), classes=classes, distinct=len(data.texts)),
         slices=_slices(task, np.array(found["flagged"])) if "flagged" in found else [],
         cleaned_rows=_write_cleaned(data, found, folder / "cleaned.jsonl") if cleaned else None,
-        notes=task.notes,
+        to_review=len(drawn),
+        notes=task.notes + notes,
     )
 
 
@@ -146,11 +177,24 @@ def _write_cleaned(data: AuditData, found: RowColumns, path: Path) -> int:
     """JSON Lines keeps every text exactly, where a CSV would have to disarm formulas."""
     rows = data.task.data
     table = data.task.source or from_object("rows", {"text": rows.examples, "label": rows.labels})
-    kept: dict[int, str] = {}
-    for row, text in enumerate(data.row_texts.tolist()):
-        faulty = any(found[name][row] for name in LEFT_OUT_IF if name in found)
-        if data.settled[text] and data.row_labels[row] == data.y[text] and not faulty:
-            cells = dict(zip(table.columns, table.rows[row], strict=True))
+    column = table.columns[columns.find(table, data.task.columns.label, columns.LABEL_NAMES, "")]
+    # A corrected label is written as the data itself writes that label.
+    written = {
+        label: row[table.columns.index(column)]
+        for label, row in zip(rows.labels, table.rows, strict=True)
+    }
+    texts, kept = data.row_texts.tolist(), dict[int, str]()
+    said = zip(texts, found.get("reviewed_label", []), strict=False)
+    corrected = {text: label for text, label in said if label not in (None, UNSURE)}
+    for row, text in enumerate(texts):
+        faults = [name for name in LEFT_OUT_IF if name in found and found[name][row]]
+        cells = dict(zip(table.columns, table.rows[row], strict=True))
+        if label := corrected.get(text):
+            cells[column] = written[label] if label in written else float(label)
+            faults = [name for name in faults if name != "flagged"]
+        elif not (data.settled[text] and data.row_labels[row] == data.y[text]):
+            continue
+        if not faults:
             kept.setdefault(text, json.dumps(cells, default=_plain) + "\n")
     write_text(path, "".join(kept.values()))
     return len(kept)

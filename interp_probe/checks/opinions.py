@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from interp_probe.checks.registry import (
     result_of,
     severity,
 )
+from interp_probe.checks.reviewed import draw
 from interp_probe.data.dataset import Labels
 from interp_probe.data.example import as_lines
 from interp_probe.llm import prompts
@@ -27,6 +28,7 @@ from interp_probe.llm.votes import vote
 from interp_probe.probes import search
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
 from interp_probe.results.audit import Agreement, Finding, Judges, SuspectRow
+from interp_probe.review import sheets
 
 CLASS_EXAMPLES = 16
 MOST_CLASSES = 20
@@ -50,6 +52,7 @@ class ClassReadings(Answer):
 class JudgesResult(CheckResult):
     judges: Judges | None = None
     review: Sequence[SuspectRow] = ()  # the label check's, with the votes
+    answers: Mapping[int, sheets.Answer] = field(default_factory=dict)  # as a reviewer's would be
 
 
 @check(
@@ -112,7 +115,8 @@ def judges(data: AuditData, earlier: Earlier) -> CheckResult:
     suspects = [int(data.row_texts[entry.row]) for entry in every[:SUSPECTS]]
     # The suspects were chosen by probes, so probes are compared on rows that were chosen by lot.
     sample = list(range(min(RANDOM_ROWS, len(data.texts) // 3)))
-    voted = _vote(data, sorted({*suspects, *sample}))
+    drawn = {} if data.settings.reviewed else draw(data, result_of(earlier, LabelResult), {})
+    voted = _vote(data, sorted({*suspects, *sample, *data.row_texts[list(drawn)].tolist()}))
     if not voted:
         raise CallFailed("no text got a majority")
     review = [replace(row, voted=voted.get(t)) for row, t in zip(every, suspects, strict=False)]
@@ -138,6 +142,11 @@ def judges(data: AuditData, earlier: Earlier) -> CheckResult:
             probes=_compare_probes(data, sample, voted) if sample else [],
         ),
         [*review, *every[SUSPECTS:]],
+        {
+            row: sheets.Answer(voted[text], lot)
+            for row, lot in drawn.items()
+            if (text := int(data.row_texts[row])) in voted
+        },
     )
 
 

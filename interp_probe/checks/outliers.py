@@ -47,7 +47,7 @@ def unlikely_numbers(data: AuditData, earlier: Earlier) -> CheckResult:
         against_shortcut=0,
         histogram=np.histogram(scores, 10, (0, 1))[0].tolist(),
     )
-    advice = "Read the review list from the top. An unusual number need not be a wrong one."
+    advice = "Answer the rows of review.csv. An unusual number need not be a wrong one."
     findings = []
     if not predictable:
         said = (

@@ -11,7 +11,7 @@ from interp_probe.checks.proposals import propose
 from interp_probe.checks.registry import CheckResult, Earlier, check, severity
 from interp_probe.data.example import as_lines
 from interp_probe.latents.interpreter import Case, Judgement, Signal
-from interp_probe.results.audit import Finding, Severity, Shortcut
+from interp_probe.results.audit import ConceptShortcut, Finding, Severity, Shortcut
 from interp_probe.results.latents import ToolCall
 from interp_probe.results.pruning import CueInfo
 from interp_probe.shortcuts import edits, mining
@@ -130,6 +130,19 @@ def nature_of(side: Halves, judgement: Judgement, is_formatting: bool) -> str:
     if judgement.spurious:
         return "artefact" if described or is_formatting else "unknown"
     return "task" if judgement.known else "unexplained" if described else "unknown"
+
+
+def is_the_task(finding: Finding) -> bool:
+    """Whether it is of a cue that fits the task, or of an ordinary word with a modest lean."""
+    details = finding.details
+    if not isinstance(details, Shortcut | ConceptShortcut) or finding.severity != "low":
+        return False
+    if details.nature == "task":
+        return True
+    phrase = (
+        details.cue.text if isinstance(details, Shortcut) and details.cue.kind == "phrase" else ""
+    )
+    return phrase.replace(" ", "").isalpha() and details.nature != "artefact"
 
 
 def rates_in_words(side: Halves, rates: Sequence[float]) -> str:

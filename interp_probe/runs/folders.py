@@ -12,9 +12,10 @@ from interp_probe.errors import InputError
 from interp_probe.results.base import Header
 from interp_probe.runs import records
 
+PAGE_ROWS = "review.json"  # the rows that an audit's page offers for review
 OUTPUTS = [
     *("report.html", "report.md", "probe.safetensors", "cfg.json", "sae_weights.safetensors"),
-    *("rows.csv", "scores.csv", "results.csv", "cleaned.jsonl", "rewrites.csv"),
+    *("rows.csv", "scores.csv", "results.csv", "cleaned.jsonl", "rewrites.csv", PAGE_ROWS),
 ]
 UNFINISHED = ".unfinished"  # marks outputs that a killed run left as ours to replace
 LOCK = ".running"

@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 PACKAGES = ("interp-probe", "torch", "transformers", "sae-lens", "scikit-learn", "xgboost", "numpy")
 # Settings that may differ when a run is repeated into the same folder.
 INCIDENTAL = {"out", "jobs", "scheduler", "concurrency", "max_cost", "prices", "fail_on"}
+INCIDENTAL |= {"reviewed", "cleaned"}  # an audit may go on in its own folder
 
 SOURCES = ("data", "test", "shifted", "corpus", "translations", "activations", "control")
 
@@ -86,6 +87,11 @@ def plain_settings(settings: Settings) -> Record:
         source = getattr(settings, name, None)
         if source is not None and not isinstance(source, str | os.PathLike):
             plain[name] = f"<{type(source).__name__}>"
+    if "reviewed" in plain:
+        plain["reviewed"] = [
+            str(own) if isinstance(own, str | os.PathLike) else f"<{type(own).__name__}>"
+            for own in plain["reviewed"]
+        ]
     if isinstance(names := plain.get("text_column"), list) and len(names) < 2:
         plain["text_column"] = names[0] if names else None
     if "methods" in plain:
