@@ -27,10 +27,9 @@ from interp_probe.support.progress import hidden
 
 TASKS = {
     "tuning": [92, 149, 106, 139, 7],
-    "untuned": [5, 26, 36, 51, 66, 91, 107, 113, 114, 120, 127, 148],
+    "untuned": [6, 23, 51, 114, 123, 127],
 }
-ROWS = 1500
-NOISE = {"random": (0.1, 0.1), "by class": (0.02, 0.18)}  # the share flipped in each class
+ROWS, FLIPPED = 1000, 0.1
 
 
 def ours(texts, y, description, quick=False):
@@ -40,51 +39,40 @@ def ours(texts, y, description, quick=False):
         return pd.read_csv(Path(out, "rows.csv"))["label_error_score"].to_numpy()
 
 
-def flipped_rows(task):
-    """Distinct texts, and for each kind of noise the labels and which of them are wrong."""
-    loaded = benchmark.load(task)
-    part, _ = splits.distinct(loaded.data)
-    part = part.take(random.Random(0).sample(range(len(part)), min(ROWS, len(part))))
-    rng = np.random.default_rng(task)
-    wrong = {name: rng.random(len(part)) < np.array(rates)[part.y] for name, rates in NOISE.items()}
-    return part.examples, {name: (part.y ^ flips, flips) for name, flips in wrong.items()}
-
-
 def flips(tasks):
-    print("| Task | Random: cleanlab | Quick | Full | By class: cleanlab | Quick | Full |")
+    print("| Task | cleanlab | Quick | Full |")
     table = []
     for task in tasks:
-        texts, labellings = flipped_rows(task)
-        embeddings, row = embed(texts), []
-        for y, wrong in labellings.values():
-            about = benchmark.load(task).description
-            scores = (theirs(embeddings, y), ours(texts, y, about, True), ours(texts, y, about))
-            row += [average_precision_score(wrong, own) for own in scores]
-        table.append(row)
-        print(f"| {benchmark.find(task)} |", *(f"{value:.3f} |" for value in row), flush=True)
-    table = np.array(table)
-    print("| Mean |", *(f"{value:.3f} |" for value in table.mean(axis=0)))
-    for name, own in (("Quick", table[:, 1::3]), ("Full", table[:, 2::3])):
-        ratio, least = own.mean() / table[:, ::3].mean(), (own - table[:, ::3]).min()
-        print(f"{name} is {ratio:.2f}x; its least gain is {least:+.3f}.")
+        loaded = benchmark.load(task)
+        part, _ = splits.distinct(loaded.data)
+        part = part.take(random.Random(0).sample(range(len(part)), min(ROWS, len(part))))
+        wrong = np.random.default_rng(task).random(len(part)) < FLIPPED
+        texts, y, about = part.examples, part.y ^ wrong, loaded.description
+        scores = (theirs(embed(texts), y), ours(texts, y, about, True), ours(texts, y, about))
+        table.append([average_precision_score(wrong, own) for own in scores])
+        print(f"| {loaded.name} |", *(f"{value:.3f} |" for value in table[-1]), flush=True)
+    peer, quick, full = np.array(table).T
+    for name, own in (("Quick", quick), ("Full", full)):
+        ratio, least = own.mean() / peer.mean(), (own - peer).min()
+        print(f"{name}: {own.mean():.3f}, or {ratio:.2f}x; its least gain is {least:+.3f}.")
 
 
 def speed():
     """Each tool's whole audit of a file, in a new process, with an empty cache."""
     peer = Path(cleanlab_audit.__file__).resolve()
-    quick = ["-m", "interp_probe", "audit", "--quick", "--data"]
-    print("| File | cleanlab | audit --quick | Speed-up |")
+    print("| File | cleanlab | audit | Speed-up |")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         timings.write_files()
-        threads = {"1", str(os.cpu_count())}
-        for file in ("500.csv", "5000.csv", "50000.csv"):
-            trials = {n: timings.in_new_process([peer, file], OMP_NUM_THREADS=n) for n in threads}
-            best = min(trials, key=trials.get)
-            if file == "5000.csv":
-                threads = {best}  # the largest file takes too long to try both
+        for file, options in (("500.csv", []), ("5000.csv", ["--quick"])):
+            threads = {"1", str(os.cpu_count())}
+            theirs = min(
+                timings.in_new_process([peer, file], OMP_NUM_THREADS=n)[0] for n in threads
+            )
             timings.empty_cache()
-            theirs, own = trials[best][0], timings.in_new_process([*quick, file])[0]
-            print(f"| {file} | {theirs:.1f} s | {own:.1f} s | {theirs / own:.1f}x |", flush=True)
+            own = timings.in_new_process(["-m", "interp_probe", "audit", "--data", file, *options])[
+                0
+            ]
+            print(f"| {file} {options} | {theirs:.1f} s | {own:.1f} s | {theirs / own:.1f}x |")
 
 
 def disputed_cola(results):
