@@ -26,8 +26,8 @@ from interp_probe.data import benchmark, splits
 from interp_probe.support.progress import hidden
 
 TASKS = {
-    "tuning": [92, 149, 106, 139, 7],
-    "untuned": [6, 23, 51, 114, 123, 127],
+    "tuning": [92, 149, 106, 139, 7, 6, 23],
+    "untuned": [5, 22, 51, 114, 123, 127],
 }
 ROWS, FLIPPED = 1000, 0.1
 

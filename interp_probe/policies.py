@@ -149,6 +149,7 @@ class AuditPolicy(ConceptPolicy):
     leans: float = 0.02  # the change in a probe's probability that an edit must make
     chance: float = 0.001  # of taking noise for labels that the text predicts
     flag: float = 0.5  # the label error score from which a row is flagged
+    rarity: float = 3.0  # the most by which a rare label raises the odds that it is wrong
     ambiguous: float = 2.0  # the factor within which a text fits its label and another class alike
     zero_shot: float = 0.85  # of the labels' own predictability, for the class names to be heeded
     weak_auc: float = 0.7  # under which the label scores are called rough

@@ -99,6 +99,11 @@ def verdicts(data: AuditData, evidence: Evidence, read: Collection[int] = ()) ->
     others, settled = evidence.posterior * ~is_given, np.isin(np.arange(len(belief)), list(read))
     scores, checkable = others.sum(axis=1), np.isin(data.row_labels, evidence.learned)
     flagged = (scores > policy.flag) & (checkable | settled)
+    if not read:
+        # Slips from a common class make up more of a rare label. That orders rows, and flags none.
+        sizes = np.bincount(data.row_labels)
+        factor = np.minimum(sizes.max() / sizes[data.row_labels], policy.rarity)
+        scores = factor * scores / (1 + (factor - 1) * scores)
     rival = (belief * ~is_given).max(axis=1)
     torn = (belief[is_given] < policy.ambiguous * rival) & (
         rival < policy.ambiguous * belief[is_given]

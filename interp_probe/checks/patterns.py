@@ -39,8 +39,9 @@ def gathered(data: AuditData, wrong: np.ndarray, suggested: np.ndarray) -> list[
             finding = Finding(
                 kind="label_pattern",
                 severity="medium",
-                summary=f'Texts with words like {listed(topic.words)} are sometimes labelled "{name}", and seem to be '
-                f'"{other}": {len(hits):,} of the {there:,} that have that label.',
+                summary=f"Texts with words like {listed(topic.words)} are sometimes labelled "
+                f'"{name}", and seem to be "{other}": {len(hits):,} of the {there:,} that have '
+                "that label.",
                 advice="Decide which class this topic belongs to, and relabel its rows together.",
                 examples=[data.example(text) for text in hits[:EXAMPLES]],
                 details={
