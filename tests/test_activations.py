@@ -177,3 +177,14 @@ def test_missing_models_and_devices_are_named(tiny):
         Extractor("not a/valid/name")
     with pytest.raises(InputError, match="cuda:63"):
         Extractor(tiny["gpt2"], device="cuda:63").dense(["a"])
+
+
+@pytest.mark.parametrize("fault", [lambda *_: 1 / 0, lambda x, *_: torch.zeros(len(x), 4)])
+def test_plain_torch_serves_where_onednn_fails_or_errs(tiny, empty_cache, monkeypatch, fault):
+    expected = Extractor(tiny["gpt2"], dtype="float32").dense(TEXTS)
+    monkeypatch.setenv("INTERP_PROBE_CACHE", "another")
+    monkeypatch.setattr(kernels.PackedLinear, "forward", lambda _, x: fault(x))
+    monkeypatch.setattr(kernels, "_onednn_works", kernels._onednn_works.__wrapped__)
+    assert Extractor(tiny["gpt2"], dtype="float32").dense(TEXTS) == pytest.approx(
+        expected, abs=1e-4
+    )

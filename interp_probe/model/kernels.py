@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any
 
 import torch
@@ -19,13 +20,31 @@ BAND = 128
 def has_onednn(device: torch.device) -> bool:
     """On x86, oneDNN multiplies float32 matrices up to twice as fast as torch's default."""
     x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()
+    return device.type == "cpu" and x86 and _onednn_works()
+
+
+@cache
+def _onednn_works() -> bool:
+    """Its operators are private to torch, so they are held against plain ones before any use."""
+    x, weight = torch.arange(-32.0, 32).reshape(8, 8).sin(), torch.arange(32.0).reshape(4, 8).cos()
+    try:
+        layer = PackedLinear(weight, x[0, :4], torch.float32)
+        layer.gelu = "tanh"
+        expected = nn.functional.gelu(x @ weight.T + x[0, :4], approximate="tanh")
+        pairs = [(layer(x), expected), (_product(x, weight.T), x @ weight.T)]
+        return all(torch.allclose(*pair, atol=1e-4) for pair in pairs)
+    except Exception:  # a missing operator, or one that takes other arguments
+        return False
+
+
+def _product(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, y.T, None, "none", [], "")
 
 
 def is_fast_at_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return has_onednn(device) and torch.cpu._is_avx512_bf16_supported()
+    return has_onednn(device) and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 class PackedLinear(nn.Module):
@@ -94,7 +113,7 @@ class FastKernels(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         if func is torch.Tensor.matmul and all(_plain_matrix(arg) for arg in args):
-            return torch.ops.mkldnn._linear_pointwise(args[0], args[1].T, None, "none", [], "")
+            return _product(*args)
         if func is nn.functional.scaled_dot_product_attention and _plain_attention(args, kwargs):
             return _causal_attention(*args, scale=kwargs.get("scale"))
         return func(*args, **kwargs)
