@@ -56,7 +56,7 @@ def test_highlights_survive_a_pipe_and_lines_fit(animals):
     )
     assert "«" in piped and "«" not in coloured and "\x1b[" in coloured
     assert max(map(len, piped.splitlines())) <= 80
-    assert "Conclusion" in run._repr_html_()
+    assert "The recommended probe" in run._repr_html_()
 
 
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")

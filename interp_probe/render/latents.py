@@ -66,7 +66,9 @@ def survey(result: SurveyResult) -> list[Block]:
         Heading("The best single latent of each task", 1),
         Text(f"Mean test AUC {result.mean_test_auc:.3f}: {counts}.", "verdict"),
         Table(
-            ["Task", "Latent", "Test AUC", "Verdict and description", "Score"], rows, sortable=True
+            ["Task", "Latent", "Test AUC", "Verdict and description", "Accuracy of description"],
+            rows,
+            sortable=True,
         ),
         Text(f"Described and judged by {voice(result.interpreter)}.", "note"),
     ]

@@ -29,7 +29,7 @@ NAMES = {
     "dense_augmented": "Dense, with the rewrites",
     "leace": "Dense, with it erased (LEACE)",
 }
-TERMINAL_ROWS = 10
+TERMINAL_ROWS = 8
 STILL_MOVES = 0.1  # of probability
 NEAR_CHANCE = 0.6
 NOTABLE = 0.03  # of AUC
@@ -37,8 +37,8 @@ NOTABLE = 0.03  # of AUC
 
 def prune(result: PruneResult) -> list[Block]:
     parts = {"id": "Test", "ood": "Shifted"} if result.split.shifted else {"id": "Test"}
-    verdict = conclusion(result)
-    blocks = [*opening("Pruning", result.task), Text(verdict, "verdict", page_only=True)]
+    title, *about = opening("Pruning", result.task)
+    blocks = [title, Text(conclusion(result), "verdict"), *about]
     blocks += concepts(result.concepts) + _latents(result, parts) + _cues(result)
     blocks += _curve(result, parts)
     last = list(parts)[-1]
@@ -56,9 +56,9 @@ def prune(result: PruneResult) -> list[Block]:
         ]
         for row in result.controls
     ]
-    lead = f"Recommended leads by, {list(parts.values())[-1].lower()} (95% interval)"
+    lead = f"The recommended probe's lead in {list(parts.values())[-1].lower()} AUC (95% interval)"
     blocks += [
-        Heading("Controls"),
+        Heading("The recommended probe beside others"),
         Table(
             [
                 "Probe",
@@ -76,7 +76,6 @@ def prune(result: PruneResult) -> list[Block]:
     blocks += metric_note(result.task) + breakdown(
         result, result.confusion, "the recommended probe"
     )
-    blocks += [Heading("Conclusion"), Text(verdict, "verdict")]
     blocks += [Heading("Evidence", page_only=True), Text(SCORES_NOTE, "note", page_only=True)]
     for latent in result.latents:
         blocks += card(latent, f"Rank {latent.rank}: latent {latent.id}", page_only=True)
@@ -109,9 +108,9 @@ def conclusion(result: PruneResult) -> str:
     )
     lead = before.ood_lead or before.id_lead
     if lead.low > 0:
-        said.append(f"Pruning helped under shift: {interval(lead)}.")
+        said.append(f"Pruning helped under shift: it changed the AUC by {interval(lead)}.")
     elif lead.high < 0:
-        said.append(f"Pruning hurt under shift: {interval(lead)}.")
+        said.append(f"Pruning hurt under shift: it changed the AUC by {interval(lead)}.")
     else:
         said.append("Pruning made no clear difference under shift.")
     if ours.ood_worst_group is not None:
@@ -268,7 +267,7 @@ def _latents(result: PruneResult, parts: dict[str, str]) -> list[Block]:
         "Rank",
         "Latent",
         "Description, examples and reason",
-        "Score",
+        "Accuracy of description",
         *(f"{name} AUC" for name in parts.values()),
     ]
     who = f"Described by {voice(result.interpreter)}; ranked by {voice(result.ranker)}."
@@ -276,7 +275,9 @@ def _latents(result: PruneResult, parts: dict[str, str]) -> list[Block]:
         who = f"Described and ranked by {voice(result.ranker)}."
     return [
         Heading("Latents"),
-        Text(who, "note"),
+        Text(
+            f"A latent is one feature of the SAE. Each AUC is of that latent alone. {who}", "note"
+        ),
         Table(columns, rows, terminal_rows=TERMINAL_ROWS),
     ]
 
@@ -327,7 +328,7 @@ def _curve(result: PruneResult, parts: dict[str, str]) -> list[Block]:
     ]
     levels = {f"Dense, {name.lower()}": _auc(dense, part) for part, name in parts.items()}
     return [
-        Heading("Refitted on the best k latents"),
-        Table(["k", *(f"{name} AUC" for name in parts.values())], rows),
+        Heading("Refitted on the best k latents", page_only=True),
+        Table(["k", *(f"{name} AUC" for name in parts.values())], rows, page_only=True),
         Figure("curve", "Latents kept", "AUC", series, levels=levels),
     ]

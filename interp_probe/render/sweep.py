@@ -9,8 +9,8 @@ LEVELS = {
     "noise": "Share of labels flipped",
 }
 LABELS = {
-    "quiver_without_sae": "Quiver without SAEs",
-    "quiver_with_sae": "Quiver with SAEs",
+    "quiver_without_sae": "The best method without SAEs",
+    "quiver_with_sae": "The best method with SAEs",
     "best_sae": "Best SAE probe",
     "logistic": "Logistic",
 }
@@ -28,7 +28,7 @@ def sweep(result: SweepResult) -> list[Block]:
     blocks.append(
         Text(
             f"{cells.total:,} cells, {cells.resumed:,} of them from earlier runs. "
-            "results.csv has every row.",
+            "A cell is one task at one level. results.csv has every row.",
             "note",
         )
     )
@@ -39,12 +39,15 @@ def _sweep_verdict(result: SweepResult) -> str:
     gains = result.gain
     without, with_sae = (LABELS[name] for name in result.compared)
     mean = sum(row.mean for row in gains) / len(gains)
-    text = f"{with_sae}, against {without[0].lower()}{without[1:]}: {mean:+.4f} in mean test AUC"
+    text = (
+        f"{with_sae} scores {mean:+.4f} in mean test AUC, against {without[0].lower()}{without[1:]}"
+    )
     if len(gains) == 1 and gains[0].low is not None:
         text += " (95% interval {low:+.4f} to {high:+.4f})".format(**vars(gains[0]))
     if result.sae_picks is None:
         return f"{text}."
-    return f"{text}. It picks an SAE probe in {result.sae_picks} of {result.cells.total} cells."
+    picks = f"{result.sae_picks} of {result.cells.total}"
+    return f"{text}. Validation picks an SAE probe in {picks} cells."
 
 
 def _one_level(result: SweepResult) -> list[Block]:
