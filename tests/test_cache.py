@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 import interp_probe
+from interp_probe.data.dataset import Labels
 from interp_probe.model import machine, precision, store
 from interp_probe.model.extractor import Extractor
 from interp_probe.model.model import LanguageModel
 from interp_probe.model.store import Store
+from interp_probe.probes import kept, search
+from interp_probe.probes.registry import PROBES
 from interp_probe.support.storage import digest
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -156,3 +159,19 @@ def test_auto_is_decided_again_on_another_build_or_hardware(tiny, monkeypatch, t
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / file).write_text("flags = 'new'")
     assert Extractor(tiny["gpt2"]).info.dtype == "bfloat16"
+
+
+@pytest.mark.parametrize("name", ["logistic", "pca", "knn", "xgboost", "mlp", "sae"])
+def test_a_fit_is_repeated_only_for_other_rows_or_other_code(name, empty_cache, monkeypatch):
+    X, labels = np.random.default_rng(0).normal(size=(40, 6)), Labels.of(np.arange(40) % 2)
+    probe, fits, real = PROBES[name].build(draws=1), [], search.fit
+    monkeypatch.setattr(search, "fit", lambda *given: fits.append(real(*given)) or fits[-1])
+    for _ in range(2):
+        again = kept.fit_once(probe, X, labels)
+    (first,) = fits
+    assert (again.probe.decision_function(X) == first.probe.decision_function(X)).all()
+    assert (again.validation, again.choice) == (first.validation, first.choice)
+    kept.fit_once(probe, X + np.eye(40, 6), labels)
+    monkeypatch.setattr(kept, "code_stamp", lambda: "edited")
+    kept.fit_once(probe, X, labels)
+    assert len(fits) == 3

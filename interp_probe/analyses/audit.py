@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,7 @@ from interp_probe.runs.folders import PAGE_ROWS
 from interp_probe.runs.records import lasting_settings
 from interp_probe.runs.spreadsheet import write_csv
 from interp_probe.support.progress import track
-from interp_probe.support.storage import forget, remember, write_text
+from interp_probe.support.storage import code_stamp, forget, remember, write_text
 
 LEFT_OUT_IF = ("empty", "flagged", "in_test")
 RowColumns = Mapping[str, Sequence[Any]]
@@ -207,7 +206,7 @@ def _plain(cell: Any) -> Any:
 def _many(settings: AuditSettings, explainer: Explainer, policy: AuditPolicy) -> AuditResult:
     """One line for each task. Finished tasks are kept, so that a killed run goes on."""
     names, problems = benchmark.find_all(settings.tasks), explainer.interpreters.ledger.problems
-    identity = (lasting_settings(settings), dump(explainer.extractor.info), version("interp-probe"))
+    identity = (lasting_settings(settings), dump(explainer.extractor.info), code_stamp())
     lines, findings, checks, cuts = [], [], [], []
     with track("Auditing tasks", len(names)) as advance:
         for name in names:

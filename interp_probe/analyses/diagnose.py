@@ -22,6 +22,7 @@ from interp_probe.errors import InputError
 from interp_probe.latents import stability
 from interp_probe.policies import DiagnosePolicy
 from interp_probe.probes import search
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
 from interp_probe.results.base import Difference
 from interp_probe.results.pruning import Changes, DiagnosedLatent, DiagnoseResult, Translations
@@ -211,7 +212,7 @@ def _ablate(
     if selection:
         peaks = partial(context.explainer.extractor.latents, pool="max")
         same = SparseProbe(len(selection.top), latents=selection.top)
-        fitted = search.fit(same, peaks(train.examples), train, "strict", seed)
+        fitted = fit_once(same, peaks(train.examples), train, "strict", seed)
         reread = fitted.test(peaks(shifted.examples), shifted)
         pruned = held_out.sparse(selection.repaired.fit(selection.cleared))["shifted"]
     else:
@@ -266,7 +267,7 @@ def _retrained(context: Context, rows: Dataset) -> np.ndarray:
     def score(others: Dataset, held: np.ndarray) -> np.ndarray:
         some = others.each_class(RETRAINING_ROWS)
         fits = {
-            pool: search.fit(LogisticProbe(), dense(some.examples, pool), some, seed=settings.seed)
+            pool: fit_once(LogisticProbe(), dense(some.examples, pool), some, seed=settings.seed)
             for pool in dict.fromkeys([settings.pool, "mean"])
         }
         pool = max(fits, key=lambda pool: fits[pool].validation or 0)

@@ -15,7 +15,8 @@ from interp_probe.errors import InputError
 from interp_probe.latents.explainer import Explanation
 from interp_probe.model.trace import Trace
 from interp_probe.policies import DescriptionPolicy
-from interp_probe.probes import registry, search
+from interp_probe.probes import registry
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.ranking import best_contrast, columns, rank_latents
 from interp_probe.results.latents import (
     Card,
@@ -55,7 +56,7 @@ def run(settings: ExplainSettings, folder: Path) -> ExplainResult:
             extractor.dense(train.examples, settings.pool),
             registry.linear(train.target.kind).build(),
         )
-        direction = search.fit(probe, X, train, settings.protocol, settings.seed).probe.direction()
+        direction = fit_once(probe, X, train, settings.protocol, settings.seed).probe.direction()
         assert direction is not None
         evidence += [explainer.along(one, texts, own) for one in np.atleast_2d(direction)]
 

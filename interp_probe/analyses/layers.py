@@ -11,7 +11,7 @@ from interp_probe.config import ProbeSettings
 from interp_probe.data.dataset import Dataset
 from interp_probe.data.folds import Fold, strict_folds
 from interp_probe.model.extractor import Extractor, read_once, view_of
-from interp_probe.probes import stack
+from interp_probe.probes import kept, stack
 from interp_probe.probes.search import Fitted
 from interp_probe.support import threads
 from interp_probe.support.progress import track
@@ -84,9 +84,10 @@ def search(
 
     def fit(source: Source) -> stack.ViewFit:
         X = source.extractor.dense(train.examples, source.pool)
-        fitted = stack.fit_view(X, train, folds)
+        key = (X, kept.of_labels(train), settings.seed)
+        found = kept.arrays(key, lambda: vars(stack.fit_view(X, train, folds)))
         advance(1)
-        return fitted
+        return stack.ViewFit(**found)
 
     def at_hook(own: Extractor) -> list[stack.ViewFit]:  # a store serves one thread at a time
         return [fit(Source(own, pool)) for pool in pools]

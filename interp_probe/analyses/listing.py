@@ -16,6 +16,7 @@ OURS = re.compile(r"([a-z]+-)?[0-9a-f]{24}(\.json|\.safetensors)?|\.[0-9a-f]{32}
 RECOMPUTABLE = {
     "activations": "activations",
     "facts": "model and SAE facts",
+    "fits": "fitted probes",
     "cells": "finished sweep cells",
     "training": "unfinished SAE training",
 }

@@ -17,6 +17,7 @@ from interp_probe.model.extractor import Extractor
 from interp_probe.policies import QuiverPolicy
 from interp_probe.probes import quiver, registry, search
 from interp_probe.probes.base import Probe
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.registry import ProbeSpec
 from interp_probe.results.probes import Measured, MethodScores, Window
 from interp_probe.support import threads
@@ -182,7 +183,8 @@ def run(
             X = features[method.reading]
             rivals = {fold: features[own] for fold, own in method.rivals.items()}
             own, rest = X[: len(train)], X[len(train) :]
-            fitted = search.fit(method.probe, own, train, settings.protocol, seed, rivals)
+            fit = fit_once if method.reading else search.fit  # a caller's arrays leave no trace
+            fitted = fit(method.probe, own, train, settings.protocol, seed, rivals)
         advance(1)
         return fitted, text_scores(fitted.probe.decision_function(rest), groups, train.target)
 

@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import astuple, fields
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ from interp_probe.runs.records import lasting_settings
 from interp_probe.runs.spreadsheet import write_csv
 from interp_probe.support import stats
 from interp_probe.support.progress import track
-from interp_probe.support.storage import cache_dir, digest, write_json
+from interp_probe.support.storage import cache_dir, code_stamp, digest, write_json
 
 SECONDS_BETWEEN_WRITES = 5
 QUIVERS = ("quiver_without_sae", "quiver_with_sae")
@@ -55,11 +54,7 @@ def run(settings: SweepSettings, folder: Path) -> SweepResult:
     model = settings.model and extractors[0].checkpoint.name
     settings = settings.model_copy(update={"sae": saes, "preset": None, "model": model})
     identity = [(b.checkpoint.stamp, b.hook, b.source and repr(b.source.facts)) for b in extractors]
-    store = (
-        cache_dir()
-        / "cells"
-        / digest(lasting_settings(settings), identity, version("interp-probe"))
-    )
+    store = cache_dir() / "cells" / digest(lasting_settings(settings), identity, code_stamp())
 
     done: dict[Cell, list[CellRow]] = {}
     for cell in wanted:

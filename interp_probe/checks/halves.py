@@ -10,7 +10,7 @@ from interp_probe.checks.data import AuditData
 from interp_probe.checks.registry import Skip
 from interp_probe.data.copies import linked
 from interp_probe.data.targets import Contrast
-from interp_probe.probes import search
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.linear import LogisticProbe
 from interp_probe.results.latents import Effect
 from interp_probe.shortcuts import edits
@@ -72,7 +72,7 @@ class Halves:
         def features(texts: list[str]) -> np.ndarray:
             return extractor.dense(texts, "last") + extractor.dense(texts, "mean")
 
-        probe = search.fit(LogisticProbe(), features(train.examples), train).probe
+        probe = fit_once(LogisticProbe(), features(train.examples), train).probe
         return lambda texts: probe.predict_proba(features(texts))[:, 1]
 
 

@@ -25,7 +25,7 @@ from interp_probe.data.example import as_lines
 from interp_probe.llm import prompts
 from interp_probe.llm.messages import Answer, CallFailed, Request, check_ids
 from interp_probe.llm.votes import vote
-from interp_probe.probes import search
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
 from interp_probe.results.audit import Agreement, Finding, Judges, SuspectRow
 from interp_probe.review import sheets
@@ -182,9 +182,7 @@ def _compare_probes(data: AuditData, sample: list[int], voted: dict[int, str]) -
         X = extractor.features(
             reads, [data.texts[text] for text in train + sample], data.settings.pool
         )
-        said = search.fit(probe, X[: len(train)], Labels.of(y[train])).probe.predict(
-            X[len(train) :]
-        )
+        said = fit_once(probe, X[: len(train)], Labels.of(y[train])).probe.predict(X[len(train) :])
         on_disputed = float(np.mean((said == majority)[disputed])) if disputed.any() else None
         accuracy = {
             "original": float(np.mean(said == y[sample])),

@@ -14,9 +14,12 @@ from interp_probe.probes.registry import PROBES
 from interp_probe.support.storage import atomic
 
 
+def learned(probe: Probe) -> dict[str, Any]:
+    return {name: value for name, value in vars(probe).items() if name.endswith("_")}
+
+
 def save_probe(probe: Probe, kind: str, path: Path, about: dict[str, Any]) -> None:
-    learned = {name: value for name, value in vars(probe).items() if name.endswith("_")}
-    tensors = {name: np.ascontiguousarray(value) for name, value in learned.items()}
+    tensors = {name: np.ascontiguousarray(value) for name, value in learned(probe).items()}
     header = about | {"kind": kind, "settings": probe.get_params()}
     with atomic(path) as scratch:
         scratch.write_bytes(save(tensors, {"probe": json.dumps(header)}))

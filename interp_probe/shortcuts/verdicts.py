@@ -17,7 +17,7 @@ from interp_probe.latents.interpreter import Judgement
 from interp_probe.latents.likeness import embed, likeness
 from interp_probe.model.extractor import Extractor
 from interp_probe.policies import CuePolicy
-from interp_probe.probes import search
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.linear import LogisticProbe
 from interp_probe.shortcuts import edits
 from interp_probe.shortcuts.cues import Cue, without
@@ -244,7 +244,7 @@ class CueEvidence:
     def _predicts(self, texts: list[str]) -> np.ndarray:
         """Each row's placement while held out, by a probe on these forms of the texts."""
         X = embed(self.encoder, texts)
-        found = search.fit(LogisticProbe(), X, self.rows).contributions
+        found = fit_once(LogisticProbe(), X, self.rows).contributions
         return np.full(len(X), 0.5) if found is None else found
 
     @cached_property

@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,16 @@ def cache_dir() -> Path:
 def digest(*parts: Any) -> str:
     """A short, stable name for JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@cache
+def code_stamp() -> str:
+    """Changes with this package's source, or with a library that it fits probes by."""
+    from importlib.metadata import version
+
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    code = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+    return digest(code, list(map(version, ["numpy", "scipy", "scikit-learn"])))
 
 
 def folder_stamp(folder: Path) -> str:

@@ -11,7 +11,7 @@ from interp_probe.data.dataset import Dataset, Split
 from interp_probe.latents import translate
 from interp_probe.latents.interpreter import Judgement
 from interp_probe.latents.likeness import embed
-from interp_probe.probes import search
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.linear import LogisticProbe
 from interp_probe.shortcuts import concept_search, mining
 from interp_probe.shortcuts.concepts import Concept
@@ -31,7 +31,7 @@ def disputed(inquiry: Inquiry, where: Predicate, rows: Dataset) -> np.ndarray:
     if (outside.counts < np.maximum(seen.counts / 2, LEAST_ROWS)).any():
         return np.zeros(len(rows), bool)
     X, held = (embed(inquiry.context.encoder, own.examples) for own in (outside, rows))
-    fitted = search.fit(LogisticProbe(), X, outside, seed=inquiry.settings.seed)
+    fitted = fit_once(LogisticProbe(), X, outside, seed=inquiry.settings.seed)
     return np.asarray(fitted.test(held, rows).predictions != rows.y)
 
 

@@ -18,6 +18,7 @@ from interp_probe.model.classifier import Classifier
 from interp_probe.model.extractor import Extractor
 from interp_probe.probes import search
 from interp_probe.probes.base import Probe
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
 from interp_probe.support.progress import track
 
@@ -66,7 +67,7 @@ def _fit(settings: StudySettings, train: Dataset, extractor: Extractor) -> Subje
     probe, reads = new_probe(settings, extractor)
     X = extractor.features(reads, train.examples, settings.pool)
     with track("Fitting the probe"):
-        fitted = search.fit(probe, X, train, seed=settings.seed)
+        fitted = fit_once(probe, X, train, seed=settings.seed)
     assert fitted.scores is not None
     own = dict(zip(train.examples, train.target.probabilities(fitted.scores), strict=True))  # type: ignore[union-attr]
 

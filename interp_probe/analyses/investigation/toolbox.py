@@ -34,7 +34,7 @@ from interp_probe.latents.tools import LatentTools
 from interp_probe.llm import agent, prompts
 from interp_probe.llm.agent import BadCall
 from interp_probe.llm.messages import tool_name
-from interp_probe.probes import search
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.linear import SparseProbe
 from interp_probe.shortcuts import balance, concept_search, mining
 from interp_probe.shortcuts.cues import CASES, Cue, without
@@ -182,7 +182,7 @@ class Toolbox:
                 raise BadCall("Too few rows would be left, or go against it, for that repair.")
             texts = [without(text, cues) for text in rows.examples]
             X = inquiry.extractor.features(reads, texts, settings.pool)
-            fitted = search.fit(probe, X[places], train, seed=settings.seed)
+            fitted = fit_once(probe, X[places], train, seed=settings.seed)
             tested = fitted.test(X, rows)
             if fitted.scores is not None:
                 tested.scores[places] = fitted.scores

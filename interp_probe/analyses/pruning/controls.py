@@ -13,7 +13,7 @@ from interp_probe.analyses.pruning.evidence import Context, SuspectConcept
 from interp_probe.analyses.pruning.selection import Selection, ruled_out, spurious
 from interp_probe.analyses.slices import Part, Scores, worst_group
 from interp_probe.data.dataset import Dataset, Split
-from interp_probe.probes import search
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.linear import LogisticProbe, SparseProbe
 from interp_probe.probes.ranking import best_contrast, column
 from interp_probe.probes.search import Fitted, Tested
@@ -46,7 +46,7 @@ class HeldOut:
     def dense(self) -> Fitted:
         settings, train = self.context.settings, self.context.train
         X = self.context.explainer.extractor.dense(train.examples, settings.pool)
-        return search.fit(LogisticProbe(), X, train, settings.protocol, settings.seed)
+        return fit_once(LogisticProbe(), X, train, settings.protocol, settings.seed)
 
     def sparse(self, fitted: Fitted) -> Scores:
         return {name: fitted.test(self.latents[name], part) for name, part in self.parts.items()}
@@ -74,7 +74,7 @@ class HeldOut:
 
         view = (lambda X: X) if erase is None else balance.leace(features(train), erase)
         if k or cues or pool or erase is not None or train is not self.context.train:
-            fitted = search.fit(probe, view(features(train)), train, protocol, settings.seed)
+            fitted = fit_once(probe, view(features(train)), train, protocol, settings.seed)
         else:
             fitted = self.dense
         return {name: fitted.test(view(features(part)), part) for name, part in self.parts.items()}

@@ -10,6 +10,7 @@ import numpy as np
 from interp_probe.data.dataset import Labels
 from interp_probe.data.folds import strict_folds
 from interp_probe.probes import search
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.linear import SparseProbe
 from interp_probe.probes.ranking import columns, rank_latents
 from interp_probe.support.stats import Estimate
@@ -31,7 +32,7 @@ class Refits:
         if key not in self._fits:
             probe = SparseProbe(len(key), latents=list(key))
             if self.protocol == "paper":
-                self._fits[key] = search.fit(probe, self.X, self.train, "paper", self.seed)
+                self._fits[key] = fit_once(probe, self.X, self.train, "paper", self.seed)
             else:
                 validated = self.validate(key)
                 probe.set_params(**validated.choice).fit_labels(self.X, self.train)
@@ -53,7 +54,7 @@ class Refits:
         tops = [own[~np.isin(own, passed)][: len(wanted)] for own in self._fold_rankings]
         pool = np.unique(np.concatenate([list(latents), *tops]))
         probe = SparseProbe(len(latents), normalise=False)
-        fitted = search.fit(probe, columns(self.X, pool), self.train, "strict", self.seed)
+        fitted = fit_once(probe, columns(self.X, pool), self.train, "strict", self.seed)
         return self._validated.setdefault(key, fitted)
 
     def loss(self, whole: Sequence[int], some: Sequence[int]) -> Estimate | None:
