@@ -289,7 +289,7 @@ def test_consistent_mistakes_get_no_more_than_a_lower_bound():
     rows = [(t, OTHER[y] if bad else y) for (t, y), bad in zip(ROWS, wrong, strict=True)]
     (finding,) = found(audit(rows, quick=True), "label_errors")
     assert finding["details"]["estimated_rate"] < np.mean(wrong) / 2
-    assert "at least" in finding["summary"] and "lower bound" in finding["summary"]
+    assert "at least" in finding["summary"] and "many times higher" in finding["summary"]
 
 
 def test_texts_of_one_fixed_length_were_not_cut_off(only):

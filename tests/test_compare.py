@@ -134,10 +134,10 @@ def test_several_classes_go_one_against_the_rest():
     [
         ("sae", 1, "helped", "The SAE helped."),
         ("sae", -1, "hurt", "The SAE hurt."),
-        ("sae", 0, "no evidence", "No evidence"),
+        ("sae", 0, "no evidence", "There is no evidence"),
         ("logistic", 1, "helped", "The SAE probe did better"),
         ("logistic", -1, "hurt", "The SAE probe did worse"),
-        ("logistic", 0, "no evidence", "No evidence"),
+        ("logistic", 0, "no evidence", "There is no evidence"),
     ],
 )
 def test_the_verdicts_words_agree_with_its_interval(picked, lead, verdict, said):
@@ -149,5 +149,6 @@ def test_the_verdicts_words_agree_with_its_interval(picked, lead, verdict, said)
     assert quiver.verdict(gain) == verdict
     names = {"with_sae": picked, "without_sae": "logistic", "best_sae": "sae"}
     picks = {key: MethodScores(name=name, test_auc=0.8, choice={}) for key, name in names.items()}
-    drawn = Quiver(**picks, gain=Difference.of(gain), head_to_head=Difference.of(gain))
-    assert render.probes._verdict(drawn).startswith(said)
+    stored = verdict if picked == "sae" else "no evidence"
+    drawn = Quiver(**picks, verdict=stored, head_to_head=Difference.of(gain))
+    assert render.probes._sae(drawn, "AUC")[0].text.startswith(said)

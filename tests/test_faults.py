@@ -92,12 +92,11 @@ def test_a_killed_command_goes_on_to_the_same_result(arguments, number, cli, mon
 
     ran, fill = set(), Runner.fill
 
-    def watched(runner, stores, texts, encode):
+    def watched(runner, jobs, texts):
         if "gpt2" in runner.checkpoint.name:
-            ran.update(
-                t for (_, view), s in stores.items() if view == "pooled" for t in s.missing(texts)
-            )
-        fill(runner, stores, texts, encode)
+            pooled = [job.store for job in jobs if job.store.key["view"] == "pooled"]
+            ran.update(text for store in pooled for text in store.missing(texts))
+        fill(runner, jobs, texts)
 
     monkeypatch.setattr(Runner, "fill", watched)
     assert findings(cli(*arguments, "--out", "run", "--json")) == findings(expected)

@@ -36,6 +36,7 @@ def printed(blocks, **options):
 def test_text_stays_text_in_the_terminal(hostile):
     folder = interp_probe.probe(data=sentences(240), methods="logistic")["run_dir"]
     shown = printed(layout(interp_probe.predict(folder, data=TRAPS))) + printed(layout(hostile))
+    shown = shown.replace("«", "").replace("»", "")
     assert "[bold red]loud[/bold red] [/nothing]" in shown and "=[b]<i>␛[5m" in shown
     assert "\x1b" not in shown and "\x07" not in shown
 

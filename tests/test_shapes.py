@@ -110,6 +110,7 @@ def test_a_number_is_regressed_in_its_own_units(cli, background):
     run = interp_probe.probe(data=rows[:110], test=rows[110:], target="number", k=8, layers=7)
     assert [m.name for m in run.methods] == [
         "ridge",
+        "stack",
         "pca",
         "knn",
         "xgboost",
