@@ -35,7 +35,8 @@ number, write, written = int(sys.argv.pop(1)), store.Store._write, []
 
 def counted(self, rows):
     write(self, rows)
-    if self.key["view"] == "pooled" and "gpt2" in self.key["model"] and len(written) < 100:
+    deepest = "gpt2" in self.key["model"] and self.key["hook"].startswith("blocks.7.")
+    if deepest and self.key["view"] == "pooled" and len(written) < 100:
         written.extend(rows)
         if len(written) >= 100:
             os.kill(os.getpid(), number)
