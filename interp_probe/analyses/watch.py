@@ -13,13 +13,13 @@ from interp_probe.analyses.reading import Reading
 from interp_probe.data import passages
 from interp_probe.data.targets import Number, Target
 from interp_probe.errors import InputError
+from interp_probe.model.identity import FLOAT32_ANYWHERE, is_near
 from interp_probe.model.live import Tap, Turns
 from interp_probe.model.tokens import Tokenizer, within
 from interp_probe.probes.base import Probe
 from interp_probe.results.probes import ProbeHeader
 
-# Relative errors of an activation that rounding accounts for.
-FLOAT32, HALF_PRECISION = 1e-3, 0.1
+ROUNDED_MODEL = 0.1  # the relative error of an activation, in a model of half precision
 
 _checked: WeakKeyDictionary[Any, list[float]] = WeakKeyDictionary()  # each model's last witness
 
@@ -146,8 +146,8 @@ class Watch(Sequence[np.ndarray]):
         assert header.features and header.witness
         (text,), then = self._tokens.encode([header.witness.text]), np.array(header.witness.values)
         now = self._tap.read(text.ids.tolist())[header.features.hook][text.kept[-1], : len(then)]
-        tolerance = FLOAT32 if model.dtype == torch.float32 else HALF_PRECISION
-        if np.linalg.norm(now - then) > tolerance * np.linalg.norm(then):
+        tolerance = FLOAT32_ANYWHERE if model.dtype == torch.float32 else ROUNDED_MODEL
+        if not is_near(now, then, tolerance):
             raise InputError(
                 f"This is not the model that the probe was fitted on, {header.features.model}: its "
                 "activations differ. Give that one or, for a fine-tuned or quantised copy, "

@@ -25,7 +25,7 @@ def draw(data: AuditData, labels: LabelResult, answers: Mapping[int, Answer]) ->
     scores = np.nan_to_num(
         np.array(labels.columns.get("label_error_score", [0] * len(given)), float)
     )
-    wrong = sum(own.label not in (UNSURE, given[row]) for row, own in answers.items())
+    wrong = sum(_wrong(given, answers).values())
     unread = ~np.isin(np.arange(len(given)), list(answers))
     return sampling.draw(scores, unread, wrong, data.settings.seed)
 
@@ -37,7 +37,7 @@ def revised(
     by: Literal["reviewer", "judges"],
 ) -> LabelResult:
     given, findings = data.task.data.labels, labels.findings
-    wrong = {row: own.label not in (UNSURE, given[row]) for row, own in answers.items()}
+    wrong = _wrong(given, answers)
     confusions = []
     if labels.evidence:
         evidence = _learned(data, labels.evidence, answers)
@@ -69,6 +69,10 @@ def revised(
         summary=summary,
         review=[own for own in labels.review if own.row not in answers],
     )
+
+
+def _wrong(given: list[str], answers: Mapping[int, Answer]) -> dict[int, bool]:
+    return {row: own.label not in (UNSURE, given[row]) for row, own in answers.items()}
 
 
 def _learned(data: AuditData, evidence: Evidence, answers: Mapping[int, Answer]) -> Evidence:

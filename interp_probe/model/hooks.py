@@ -26,6 +26,10 @@ INSIDE_BLOCK = {
 }
 
 
+class Reached(Exception):
+    """Ends a forward pass once every hook has fired."""
+
+
 @dataclass(frozen=True)
 class Site:
     module: nn.Module

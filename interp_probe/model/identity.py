@@ -34,11 +34,11 @@ def check_model(extractor: Extractor, saved: Features, witness: Witness, ran: Fe
     if not extractor.runner.legacy:
         same_weights = facts["weights"][extractor.hook] == saved.weights
         cause = "its tokenizer or config differs" if same_weights else "its weights differ"
-        same = same_weights and _is_near(then, now, FLOAT32_ANYWHERE)
+        same = same_weights and is_near(then, now, FLOAT32_ANYWHERE)
     else:
         cause = "its activations differ"
         same_commit = saved.revision and saved.revision == extractor.checkpoint.revision
-        same = same_commit or _is_near(then, now, _rounding(extractor, ran, now))
+        same = same_commit or is_near(then, now, _rounding(extractor, ran, now))
     if not same:
         revision = f" (revision {saved.revision})" if saved.revision else ""
         raise InputError(
@@ -61,6 +61,6 @@ def _rounding(extractor: Extractor, ran: Features, exact: np.ndarray) -> float:
     return HALF_PRECISION + 2 * float(error)  # other hardware rounds as much, but differently
 
 
-def _is_near(then: np.ndarray, now: np.ndarray, tolerance: float) -> bool:
+def is_near(then: np.ndarray, now: np.ndarray, tolerance: float) -> bool:
     size = np.linalg.norm(now)
     return len(then) == len(now) and bool(np.linalg.norm(then - now) <= tolerance * size)

@@ -18,10 +18,6 @@ from interp_probe.model import hooks, residual
 from interp_probe.model.templates import PLACEHOLDER, render
 
 
-class _Reached(Exception):
-    """Ends a forward pass once every hook has fired."""
-
-
 class Tap:
     """Hooks only keep a copy of what passes, so that generating is hardly slowed."""
 
@@ -77,9 +73,9 @@ class Tap:
         def keep(name: str, value: torch.Tensor) -> None:
             found[name] = self._array(name, value.reshape(len(ids), -1))
             if len(found) == len(self.sites):
-                raise _Reached
+                raise hooks.Reached
 
-        with ExitStack() as stack, suppress(_Reached):
+        with ExitStack() as stack, suppress(hooks.Reached):
             for name, site in self.sites.items():
                 stack.enter_context(site.watch(partial(keep, name)))
             self._call(ids)

@@ -40,10 +40,6 @@ class Batch:
         return [len(text.kept) for text in self.encoded]
 
 
-class _Reached(Exception):
-    """Ends a forward pass once every hook has fired."""
-
-
 def choose_device(name: str) -> torch.device:
     available = {
         "cuda": torch.cuda.is_available(),
@@ -293,9 +289,9 @@ class LanguageModel:
             if value is not None and name not in found:
                 found[name] = take(name, value)
             if len(found) == len(sites):
-                raise _Reached
+                raise hooks.Reached
 
-        with ExitStack() as stack, suppress(_Reached):
+        with ExitStack() as stack, suppress(hooks.Reached):
             stack.enter_context(quiet_transformers())
             if self.dtype != torch.float32:
                 stack.enter_context(torch.autocast(self.device.type, self.dtype))
