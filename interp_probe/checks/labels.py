@@ -99,6 +99,7 @@ def verdicts(data: AuditData, evidence: Evidence, read: Collection[int] = ()) ->
     others, settled = evidence.posterior * ~is_given, np.isin(np.arange(len(belief)), list(read))
     scores, checkable = others.sum(axis=1), np.isin(data.row_labels, evidence.learned)
     flagged = (scores > policy.flag) & (checkable | settled)
+    least_rate = float(np.mean(scores * flagged))
     if not read:
         # Slips from a common class make up more of a rare label. That orders rows, and flags none.
         sizes = np.bincount(data.row_labels)
@@ -136,7 +137,7 @@ def verdicts(data: AuditData, evidence: Evidence, read: Collection[int] = ()) ->
     }
     summary = LabelErrors(
         flagged=int(flagged.sum()),
-        estimated_rate=float(np.mean(scores * flagged)),
+        estimated_rate=least_rate,
         predictable=bool(evidence.learned),
         auc=evidence.auc,
         against_shortcut=int(against.sum()),
