@@ -21,6 +21,7 @@ Regime = Literal["standard", "scarcity", "imbalance", "noise", "shift"]
 
 MOST_BYTES = 1_000_000_000  # of an input file
 MOST_ROWS = 500_000
+EVERY_GPU = "every GPU"
 SEQUENCE_TOKENS = 256  # multi-token probes read this many, from the end
 POOL_HELP = "How a text's tokens become one row. cls is for encoders."
 CAP_HELP = "Read only a text's last N tokens [default: all of --data; otherwise {}]."
@@ -124,6 +125,14 @@ class HardwareSettings(Settings):
         Literal["auto", "float32", "bfloat16", "float16"],
         option("auto takes bfloat16 where it is fast and close to float32."),
     ] = "auto"
+    device_map: Annotated[
+        str | None, option("Spread the model over GPUs: auto, or as in cuda:0,cuda:1.", "DEVICES")
+    ] = None
+
+    @property
+    def devices(self) -> str:
+        """Where the probed model runs."""
+        return EVERY_GPU if self.device_map == "auto" else self.device_map or self.device
 
 
 class ModelSettings(HardwareSettings):

@@ -20,7 +20,6 @@ HOOKS = [
     "hook_mlp_out",
     "attn.hook_z",
 ]
-CPU = torch.device("cpu")
 
 
 def by_text(language_model, texts, hook):
@@ -31,7 +30,7 @@ def by_text(language_model, texts, hook):
 
 
 def assert_equal_to_lens(name, lens, hooks):
-    ours = model.LanguageModel(locate(name), hooks).place(CPU, torch.float32)
+    ours = model.LanguageModel(locate(name), hooks).set_precision(torch.float32)
     tokenizer = ours.tokenizer.backend
     for hook in hooks:
         for text, found in zip(TEXTS, by_text(ours, TEXTS, hook), strict=True):
@@ -105,7 +104,7 @@ def test_bad_hooks_are_named(tiny, hook):
 
 def test_a_value_does_not_depend_on_its_batch():
     hook = "blocks.3.hook_resid_post"
-    ours = precision.place(lambda: model.LanguageModel(locate("gpt2"), [hook]), CPU, "auto")
+    ours = precision.settle(lambda: model.LanguageModel(locate("gpt2"), [hook]), "auto")
     texts = [" ".join(SAMPLE_TEXTS)[:length] for length in range(10, 600, 23)]
     for text, together in zip(texts[::5], by_text(ours, texts, hook)[::5], strict=True):
         torch.testing.assert_close(by_text(ours, [text], hook)[0], together, atol=1e-3, rtol=1e-4)
@@ -115,9 +114,9 @@ def test_reduced_precision_is_used_only_where_it_is_close(monkeypatch):
     monkeypatch.setattr(precision, "is_fast_at_bfloat16", lambda device: True)
     for name, dtype in (("gpt2", torch.bfloat16), ("pythia-70m", torch.float32)):
         build = lambda name=name: model.LanguageModel(locate(name), ["blocks.3.hook_resid_post"])  # noqa: E731
-        assert precision.place(build, CPU, "auto").dtype == dtype
+        assert precision.settle(build, "auto").dtype == dtype
     monkeypatch.setattr(precision, "is_fast_at_bfloat16", lambda device: False)
-    assert precision.place(build, CPU, "auto").dtype == torch.float32
+    assert precision.settle(build, "auto").dtype == torch.float32
 
 
 @pytest.mark.parametrize("length", [1, 5, 128, 300])

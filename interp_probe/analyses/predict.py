@@ -29,8 +29,8 @@ HIGHLIGHTED_ROWS = 200  # they are read a second time
 
 
 def run(settings: PredictSettings, folder: Path) -> PredictResult:
-    place = {name: getattr(settings, name) for name in ("model", "sae", "device", "dtype")}
-    probe = TrainedProbe.open(settings.run_dir, **place)
+    place = {name: getattr(settings, name) for name in ("model", "sae", "dtype")}
+    probe = TrainedProbe.open(settings.run_dir, **place, device=settings.devices)
     if settings.data is None:
         raise InputError("Give the rows to score with --data FILE.")
     inputs = probe.read(settings.data, settings.text_column, settings.encoding)

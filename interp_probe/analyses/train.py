@@ -40,7 +40,7 @@ def run(settings: TrainSettings, folder: Path) -> TrainResult:
         )
     checkpoint = hub.locate(settings.model or STARTER_MODEL)
     hook = settings.hook or checkpoint.default_hook
-    runner = Runner(checkpoint, [hook], settings.device, settings.dtype, settings.token_cap)
+    runner = Runner(checkpoint, [hook], settings.devices, settings.dtype, settings.token_cap)
     model = runner.model
 
     held_tokens = int(np.clip(settings.tokens // 10, *HELD_OUT_TOKENS))
@@ -65,7 +65,7 @@ def run(settings: TrainSettings, folder: Path) -> TrainResult:
         with atomic(folder / WEIGHTS) as scratch:
             save_file(weights, scratch)
     # What is measured is the saved file, read back as any user would read it.
-    quality = _measure(sae.load(folder).to(settings.device), model, held, hook)
+    quality = _measure(sae.load(folder).to(settings.devices), model, held, hook)
     progress.unlink(missing_ok=True)
     return TrainResult(
         sae=str(folder),

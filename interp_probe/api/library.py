@@ -44,6 +44,7 @@ class Model:
             residual stream two thirds of the way up.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         dtype: "auto", "float32", "bfloat16" or "float16".
+        device_map: Spread the model over several GPUs: "auto", or as in "cuda:0,cuda:1".
         max_tokens: Read only so many of a text's last tokens. By default it is read whole.
         role: Pool only this role of each chat, or the "first" or "second" of each pair.
         progress: Show progress on standard error.
@@ -61,6 +62,7 @@ class Model:
         device: str = "auto",
         dtype: str = "auto",
         *,
+        device_map: str | None = None,
         max_tokens: int | None = None,
         role: str | None = None,
         progress: bool = False,
@@ -68,7 +70,8 @@ class Model:
         from interp_probe.model.extractor import open_extractor
 
         options = {"model": model, "sae": sae, "hook": hook, "max_tokens": max_tokens}
-        settings = parse_settings(LibrarySettings, options | {"device": device, "dtype": dtype})
+        hardware = {"device": device, "dtype": dtype, "device_map": device_map}
+        settings = parse_settings(LibrarySettings, options | hardware)
         self._progress, self._role = progress, role
         with self._quiet():
             self._extractor = open_extractor(settings, role)
@@ -194,6 +197,7 @@ def load(
     sae: Folder | None = None,
     device: str = "auto",
     dtype: str = "auto",
+    device_map: str | None = None,
     progress: bool = False,
 ) -> "TrainedProbe":
     """The probe that a `probe` or `prune` run chose, in memory.
@@ -204,6 +208,7 @@ def load(
         sae: Where the SAE is, if it has moved.
         device: Where the model runs.
         dtype: Its precision. The default is the one that the probe was fitted with.
+        device_map: As for `Model`.
         progress: Show progress on standard error.
 
     Returns:
@@ -214,7 +219,8 @@ def load(
     """
     from interp_probe.analyses.trained import TrainedProbe
 
-    parse_settings(HardwareSettings, {"device": device, "dtype": dtype})
+    hardware = {"device": device, "dtype": dtype, "device_map": device_map}
+    device = parse_settings(HardwareSettings, hardware).devices
     if isinstance(run_dir, Run) and run_dir._unsaved:
         return run_dir._unsaved
     if (folder := run_dir.run_dir if isinstance(run_dir, Run) else run_dir) is None:

@@ -70,8 +70,8 @@ def _load(
         import torch
         import transformers
 
+        from interp_probe.model.devices import choose_device
         from interp_probe.model.kernels import is_fast_at_bfloat16
-        from interp_probe.model.model import choose_device
         from interp_probe.model.network import load_tokenizer, most_tokens
 
         loader, place = transformers.AutoModelForSequenceClassification, choose_device(device)

@@ -327,7 +327,7 @@ def open_extractors(settings: SaeSettings, role: str | None = None) -> list[Extr
         saes = [*PRESETS[settings.preset], *saes]
     if not saes:
         saes = ["starter" if hub.full_name(settings.model or "gpt2") == STARTER_MODEL else None]
-    hardware = (settings.device, settings.dtype, settings.token_cap)
+    hardware = (settings.devices, settings.dtype, settings.token_cap)
     role = getattr(settings, "role", role)
     extractors = [Extractor(settings.model, settings.hook, s, *hardware, role=role) for s in saes]
     share_model(extractors)

@@ -64,27 +64,26 @@ class PackedLinear(nn.Module):
 
 def speed_up(
     blocks: nn.Module,
-    device: torch.device,
     dtype: torch.dtype,
     hooked: Collection[nn.Module],
     borrowed: Collection[nn.Module],
-) -> None:
-    """Put the blocks' projections in `dtype`. The residual stream and norms stay in float32.
+) -> set[nn.Module]:
+    """Put the blocks' projections in `dtype`, and return those that are still the same modules.
 
-    Modules in `hooked` keep their identity and their outputs. Those in `borrowed`, whose weights
-    other modules read, are left as they are.
+    The residual stream and norms stay in float32. Modules in `hooked` keep their identity and their
+    outputs. Those in `borrowed`, whose weights other modules read, are left as they are.
     """
-    pack = has_onednn(device) and (dtype == torch.float32 or is_fast_at_bfloat16(device))
+    converted = set()
     for parent in list(blocks.modules()):
         for name, child in list(parent.named_children()):
             weight = _projection(child)
             if weight is None or child in borrowed:
                 continue
-            if pack and dtype != torch.float16 and child not in hooked:
+            if _packs(weight.device, dtype) and child not in hooked:
                 bias = None if child.bias is None else torch.as_tensor(child.bias).detach()
                 setattr(parent, name, PackedLinear(weight.detach(), bias, dtype))
             else:
-                child.to(dtype)
+                converted.add(child.to(dtype))
         for linear_name, activation_name in FUSABLE:
             linear = getattr(parent, linear_name, None)
             activation = getattr(parent, activation_name, None)
@@ -96,6 +95,12 @@ def speed_up(
                 setattr(parent, activation_name, nn.Identity())
             else:
                 setattr(parent, activation_name, nn.GELU(form))
+    return converted
+
+
+def _packs(device: torch.device, dtype: torch.dtype) -> bool:
+    fast = dtype == torch.float32 or (dtype == torch.bfloat16 and is_fast_at_bfloat16(device))
+    return fast and has_onednn(device)
 
 
 def _projection(module: Any) -> torch.Tensor | None:

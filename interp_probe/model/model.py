@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from interp_probe.errors import InputError, InterpProbeError, first_line, is_out_of_memory
-from interp_probe.model import hooks, kernels, residual, weights
+from interp_probe.model import devices, hooks, kernels, residual, weights
 from interp_probe.model.hub import Checkpoint, quiet_transformers
 from interp_probe.model.network import Network, load_tokenizer, most_tokens
 from interp_probe.model.sample import WITNESS_TEXT, WITNESS_VALUES
@@ -40,25 +40,8 @@ class Batch:
         return [len(text.kept) for text in self.encoded]
 
 
-def choose_device(name: str) -> torch.device:
-    available = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    if name == "auto":
-        name = next(kind for kind, there in available.items() if there)
-    with suppress(RuntimeError):
-        device = torch.device(name)
-        absent = device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
-        if available.get(device.type) and not absent:
-            return device
-    usable = ", ".join(kind for kind, there in available.items() if there)
-    raise InputError(f"The device {name!r} is not available here. --device takes {usable}.")
-
-
 class LanguageModel:
-    """Starts in float32 on the CPU; `place` moves it to where, and how, it will run.
+    """Computes in float32 until `set_precision` readies it for the real work.
 
     What an architecture does is found by short trial runs, and not looked up by its name.
     With no `max_tokens`, texts are read whole, in windows.
@@ -73,15 +56,19 @@ class LanguageModel:
         max_tokens: int | None = 1024,
         legacy: bool = False,
         role: str | None = None,
+        device: str = "cpu",
     ):
+        places = devices.choose_devices(device)
         backend, loaded = load_tokenizer(checkpoint), Network(checkpoint, legacy)
         self.sites = {name: hooks.resolve(loaded.module, name, legacy) for name in hook_names}
         self.blocks = hooks.blocks(loaded.module)
         needed = [site.block for site in self.sites.values() if site.block is not None]
         if len(needed) == len(self.sites):
             del self.blocks[max(needed) + 1 :]  # never run, so never held in memory
-        self.network = loaded.module.base_model.float()
-        self.device, self.dtype = torch.device("cpu"), torch.float32
+        self.network = loaded.module.base_model
+        self.device, self.dtype = places[0], torch.float32
+        devices.move(self.network, self.blocks, places)
+        self._widening = devices.in_float32(self.blocks)
         self.is_decoder = loaded.is_decoder
         self._time_first: dict[str, bool] = {}
 
@@ -118,18 +105,14 @@ class LanguageModel:
             for name, value in self._forward(sample).items()
         }
 
-    def place(self, device: torch.device, dtype: torch.dtype) -> LanguageModel:
+    def set_precision(self, dtype: torch.dtype) -> LanguageModel:
+        self.dtype, large = dtype, devices.is_large(self.blocks)
+        if dtype == torch.float32 and large:
+            return self
+        self._widening.close()
         hooked = [site.module for site in self.sites.values()]
-        kernels.speed_up(self.blocks, device, dtype, hooked, self._borrowed)
-        try:
-            self.network.to(device)
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            raise InterpProbeError(
-                f"The model does not fit on {device}. Try --dtype bfloat16 or --device cpu."
-            ) from error
-        self.device, self.dtype = device, dtype
+        done = kernels.speed_up(self.blocks, dtype, hooked, self._borrowed)
+        self._widening = devices.in_float32(self.blocks, done)
         return self
 
     def run(
@@ -255,7 +238,8 @@ class LanguageModel:
                     f"{name} does not hold one vector for each token of each text. Give --hook "
                     "the path of a module that does."
                 )
-            rows = value.reshape(ids.numel(), -1).index_select(0, kept.to(self.device)).float()
+            rows = value.reshape(ids.numel(), -1).index_select(0, kept.to(value.device))
+            rows = rows.to(self.device, torch.float32)
             if not rows.sum().isfinite():
                 raise InterpProbeError(f"Activations at {name} overflowed. Use --dtype float32.")
             return rows if self.sites[name].scale == 1 else rows * self.sites[name].scale

@@ -1,5 +1,6 @@
 """Chooses reduced precision only where the hardware is fast at it and the model bears it."""
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -14,20 +15,19 @@ from interp_probe.model.sample import SAMPLE_TEXTS
 TOLERANCE = 0.025
 
 
-def place(build: Callable[[], LanguageModel], device: torch.device, dtype: str) -> LanguageModel:
+def settle(build: Callable[[], LanguageModel], dtype: str) -> LanguageModel:
     """A model that is ready to run. `dtype` may be "auto"."""
     model = build()
-    if dtype == "auto" and is_fast_at_bfloat16(device):
+    if dtype == "auto" and is_fast_at_bfloat16(model.device):
         exact = {hook: model.activations(SAMPLE_TEXTS, hook) for hook in model.sites}
-        model.place(device, torch.bfloat16)
+        model.set_precision(torch.bfloat16)
         with suppress(InterpProbeError):  # some models overflow, or do not run at all
-            errors = [error(model.activations(SAMPLE_TEXTS, h).cpu(), exact[h]) for h in exact]
-            if max(errors) < TOLERANCE:
+            if all(error(model.activations(SAMPLE_TEXTS, h), exact[h]) < TOLERANCE for h in exact):
                 return model
         del model
+        gc.collect()  # or the device would hold two copies
         model = build()  # rounding the weights cannot be undone
-    dtype = "float32" if dtype == "auto" else dtype
-    return model.place(device, getattr(torch, dtype))
+    return model.set_precision(getattr(torch, "float32" if dtype == "auto" else dtype))
 
 
 def error(rounded: torch.Tensor, exact: torch.Tensor) -> float:

@@ -78,7 +78,7 @@ def _record(block: Site, run: Callable[[], object]) -> dict[Site, torch.Tensor]:
 
     def keep(site: Site, value: torch.Tensor | None) -> None:
         if value is not None and site not in seen:
-            seen[site] = value.flatten().double()  # a copy, since some sums are made in place
+            seen[site] = value.flatten().cpu().double()  # a copy, since some sums are made in place
 
     with ExitStack() as stack:
         for module in block.module.modules():

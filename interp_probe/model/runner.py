@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import batched
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -186,20 +186,12 @@ class Runner:
 
     def _load(self, dtype: str) -> LanguageModel:
         with track(f"Loading {self.checkpoint.name}"):
-            from interp_probe.model import precision
-            from interp_probe.model.model import LanguageModel, choose_device
+            from interp_probe.model import devices, precision
+            from interp_probe.model.model import LanguageModel
 
-            self._model = model = precision.place(
-                lambda: LanguageModel(
-                    self.checkpoint,
-                    self.hooks,
-                    self.prepend_bos,
-                    self.max_tokens,
-                    self.legacy,
-                    self.role,
-                ),
-                choose_device(self.device),
-                dtype,
-            )
+            reading = (self.prepend_bos, self.max_tokens, self.legacy, self.role)
+            build = partial(LanguageModel, self.checkpoint, self.hooks, *reading, self.device)
+            with devices.fitting_on(devices.choose_device(self.device)):
+                self._model = model = precision.settle(build, dtype)
         remember("limit", self._limited, lambda: model.tokenizer.max_tokens)
         return model

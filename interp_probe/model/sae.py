@@ -20,8 +20,8 @@ from sae_lens.loading.pretrained_saes_directory import get_pretrained_saes_direc
 from scipy import sparse
 
 from interp_probe.errors import InputError, first_line, suggest
+from interp_probe.model.devices import choose_device
 from interp_probe.model.kernels import FastKernels
-from interp_probe.model.model import choose_device
 from interp_probe.model.sae_source import SaeFacts
 from interp_probe.support.storage import digest
 

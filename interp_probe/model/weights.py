@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -13,6 +14,8 @@ from torch.utils._pytree import tree_leaves
 
 from interp_probe.model.hooks import Site
 from interp_probe.support.storage import digest
+
+HASHED_AT_ONCE = 2**20  # values
 
 
 class Usage(TorchFunctionMode):
@@ -54,11 +57,9 @@ class Usage(TorchFunctionMode):
     def fingerprints(self) -> dict[str, str]:
         """By hook, SHA-256 of the values alone: names, files and stored precision play no part."""
         needed = set().union(*self.before.values())
-        hashes = {
-            tensor: hashlib.sha256(value.detach().float().contiguous().numpy().data).hexdigest()
-            for tensor, value in self._stored.items()
-            if tensor in needed
-        }
+        tensors = {tensor: value for tensor, value in self._stored.items() if tensor in needed}
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            hashes = dict(zip(tensors, pool.map(_sha256, tensors.values()), strict=True))
         return {
             name: digest([value for tensor, value in hashes.items() if tensor in used])
             for name, used in self.before.items()
@@ -80,3 +81,10 @@ class Usage(TorchFunctionMode):
 
 def _stored(module: nn.Module) -> dict[int, torch.Tensor]:
     return {id(tensor): tensor for tensor in module.state_dict(keep_vars=True).values()}
+
+
+def _sha256(tensor: torch.Tensor) -> str:
+    found = hashlib.sha256()
+    for part in tensor.detach().flatten().split(HASHED_AT_ONCE):
+        found.update(part.float().cpu().numpy().data)
+    return found.hexdigest()

@@ -86,7 +86,7 @@ def _fit(settings: StudySettings, train: Dataset, extractor: Extractor) -> Subje
 
 def _load(name: str, settings: StudySettings) -> tuple[list[str], Read]:
     if Path(name, trained.FILE).expanduser().exists():
-        probe = trained.TrainedProbe.open(name, device=settings.device, progress=True)
+        probe = trained.TrainedProbe.open(name, device=settings.devices, progress=True)
         return probe.classes, probe.predict_proba
     # Someone's classifier must give the answers that it gives them, so its precision stays.
     dtype = "float32" if settings.dtype == "auto" else settings.dtype
