@@ -137,6 +137,8 @@ class HardwareSettings(Settings):
 
 class ModelSettings(HardwareSettings):
     model: Annotated[Text | None, option("A Hugging Face model id or folder.", "NAME")] = None
+    revision: Annotated[Text | None, option("Its branch, tag or commit on the hub.", "NAME")] = None
+    adapter: Annotated[Text | None, option("A PEFT adapter's id or folder.", "NAME")] = None
     hook: Annotated[str | None, option("A TransformerLens hook or a module path.", "NAME")] = None
     max_tokens: Annotated[int | None, option(CAP_HELP.format("1024"), "N", ge=4)] = None
 
@@ -345,6 +347,7 @@ class AuditSettings(RunSettings, ReadingSettings, SaeSettings, DataSettings):
 class PredictSettings(RunSettings, HardwareSettings, FileSettings):
     run_dir: Annotated[Path, option("The folder of a `probe` or `prune` run.")]
     model: Annotated[Text | None, option("Where the model is, if it has moved.", "NAME")] = None
+    adapter: Annotated[Text | None, option("Where its adapter is, if it has moved.", "NAME")] = None
     sae: Annotated[Text | None, option("Where the SAE is, if it has moved.", "SAE")] = None
 
 

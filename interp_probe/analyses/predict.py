@@ -29,7 +29,7 @@ HIGHLIGHTED_ROWS = 200  # they are read a second time
 
 
 def run(settings: PredictSettings, folder: Path) -> PredictResult:
-    place = {name: getattr(settings, name) for name in ("model", "sae", "dtype")}
+    place = {name: getattr(settings, name) for name in ("model", "adapter", "sae", "dtype")}
     probe = TrainedProbe.open(settings.run_dir, **place, device=settings.devices)
     if settings.data is None:
         raise InputError("Give the rows to score with --data FILE.")

@@ -51,8 +51,10 @@ def run(settings: SweepSettings, folder: Path) -> SweepResult:
     planned = methods.plan(settings, extractors, settings.seed, Binary())
     # Workers may run elsewhere, so folders go to them by their full paths.
     saes = [extractor.source.name for extractor in extractors if extractor.source]
-    model = settings.model and extractors[0].checkpoint.name
-    settings = settings.model_copy(update={"sae": saes, "preset": None, "model": model})
+    checkpoint = extractors[0].checkpoint
+    places = {"sae": saes, "preset": None, "adapter": checkpoint.adapter_name}
+    model = {"model": checkpoint.name, "revision": None}  # its name holds its revision
+    settings = settings.model_copy(update=places | model if settings.model else places)
     identity = [(b.checkpoint.stamp, b.hook, b.source and repr(b.source.facts)) for b in extractors]
     store = cache_dir() / "cells" / digest(lasting_settings(settings), identity, code_stamp())
 

@@ -38,7 +38,7 @@ def run(settings: TrainSettings, folder: Path) -> TrainResult:
         raise InputError(
             "The corpus needs many different texts: some are held out to test the SAE."
         )
-    checkpoint = hub.locate(settings.model or STARTER_MODEL)
+    checkpoint = hub.locate(settings.model or STARTER_MODEL, settings.revision, settings.adapter)
     hook = settings.hook or checkpoint.default_hook
     runner = Runner(checkpoint, [hook], settings.devices, settings.dtype, settings.token_cap)
     model = runner.model

@@ -72,6 +72,7 @@ class TrainedProbe:
         device: str = "auto",
         dtype: str = "auto",
         progress: bool = False,
+        adapter: str | None = None,
     ):
         task = header.task
         self.classes: list[str] = task.labels or [c for c in (task.negative, task.positive) if c]
@@ -79,7 +80,8 @@ class TrainedProbe:
         self.estimator = estimator
         self.header = replace(header, task=replace(task, labels=self.classes))
         self.target: Target = of_classes(self.classes) if self.classes else Number()
-        self._ran, self._place, self._progress = ran, (model, sae, device, dtype), progress
+        self._ran, self._progress = ran, progress
+        self._place = (model, adapter, sae, device, dtype)
 
     @classmethod
     def of(
@@ -331,7 +333,7 @@ class TrainedProbe:
 
     @cached_property
     def reading(self) -> Reading:
-        header, (model, sae, device, dtype) = self.header, self._place
+        header, (model, adapter, sae, device, dtype) = self.header, self._place
         saved, witness = header.features, header.witness
         if not (saved and witness):
             raise InputError("This probe was fitted on your own activations, and knows no model.")
@@ -345,6 +347,7 @@ class TrainedProbe:
             saved.prepend_bos,
             legacy=saved.weights is None,
             role=saved.role,
+            adapter=adapter or saved.adapter,
         )
         hooks = list(dict.fromkeys(view.hook for view in self.views))
         at = dict(zip(hooks, extractor.at(hooks), strict=True))

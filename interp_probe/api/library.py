@@ -44,6 +44,8 @@ class Model:
             residual stream two thirds of the way up.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         dtype: "auto", "float32", "bfloat16" or "float16".
+        revision: The model's branch, tag or commit on the hub.
+        adapter: A PEFT adapter's id or folder. Given as `model`, it brings its own base model.
         device_map: Spread the model over several GPUs: "auto", or as in "cuda:0,cuda:1".
         max_tokens: Read only so many of a text's last tokens. By default it is read whole.
         role: Pool only this role of each chat, or the "first" or "second" of each pair.
@@ -62,6 +64,8 @@ class Model:
         device: str = "auto",
         dtype: str = "auto",
         *,
+        revision: str | None = None,
+        adapter: Folder | None = None,
         device_map: str | None = None,
         max_tokens: int | None = None,
         role: str | None = None,
@@ -70,6 +74,7 @@ class Model:
         from interp_probe.model.extractor import open_extractor
 
         options = {"model": model, "sae": sae, "hook": hook, "max_tokens": max_tokens}
+        options |= {"revision": revision, "adapter": adapter}
         hardware = {"device": device, "dtype": dtype, "device_map": device_map}
         settings = parse_settings(LibrarySettings, options | hardware)
         self._progress, self._role = progress, role
@@ -194,6 +199,7 @@ def load(
     run_dir: Folder | Run,
     *,
     model: Folder | None = None,
+    adapter: Folder | None = None,
     sae: Folder | None = None,
     device: str = "auto",
     dtype: str = "auto",
@@ -205,6 +211,7 @@ def load(
     Args:
         run_dir: The run's folder, or the run itself.
         model: Where the model is, if it has moved.
+        adapter: Where its adapter is, if it has moved.
         sae: Where the SAE is, if it has moved.
         device: Where the model runs.
         dtype: Its precision. The default is the one that the probe was fitted with.
@@ -228,5 +235,6 @@ def load(
             "This run has no folder or no probe. Give `load` the run itself, or give `probe` a "
             "folder as `out`; and name a method, since your own estimators are not kept."
         )
-    moved = {"model": model and str(model), "sae": sae and str(sae)}
+    places = {"model": model, "adapter": adapter, "sae": sae}
+    moved = {name: str(place) for name, place in places.items() if place}
     return TrainedProbe.open(folder, **moved, device=device, dtype=dtype, progress=progress)

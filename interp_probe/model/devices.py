@@ -69,7 +69,7 @@ def move(network: nn.Module, blocks: nn.ModuleList, devices: Sequence[torch.devi
 def deal[T](count: int, devices: Sequence[T], room: Sequence[float]) -> list[T]:
     """A device for each of `count` blocks, in order, and in proportion to its room."""
     ends = np.cumsum(room) / sum(room)
-    return [devices[i] for i in np.searchsorted(ends, (np.arange(count) + 0.5) / count)]
+    return [devices[int(np.searchsorted(ends, (i + 0.5) / count))] for i in range(count)]
 
 
 def _free_memory(devices: Sequence[torch.device]) -> list[float]:

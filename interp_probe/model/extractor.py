@@ -36,7 +36,7 @@ class Extractor:
 
     def __init__(
         self,
-        model: str | None = None,
+        model: str | hub.Checkpoint | None = None,
         hook: str | None = None,
         sae: str | None = None,
         device: str = "auto",
@@ -45,19 +45,23 @@ class Extractor:
         prepend_bos: bool = True,
         legacy: bool = False,
         role: str | None = None,
+        revision: str | None = None,
+        adapter: str | None = None,
     ):
         """With no `max_tokens`, texts are read whole.
 
         `legacy` reads texts as release 0.2.0 did, for the probes that it fitted.
         """
-        self.source = SaeSource(sae, device, model) if sae else None
+        self.source = (
+            SaeSource(sae, device, model if isinstance(model, str) else None) if sae else None
+        )
         facts = self.source.facts if self.source else None
         if facts:
             model, hook = model or facts.model, hook or facts.hook
         if not model or (facts and not hook):
             lacking = "hook" if model else "model"
             raise InputError(f"The SAE does not say which {lacking} it reads. Give --{lacking}.")
-        self.checkpoint = hub.locate(model)
+        self.checkpoint = hub.locate(model, revision, adapter) if isinstance(model, str) else model
         self.hook = hook or self.checkpoint.default_hook
         prepend_bos = facts.prepend_bos if facts else prepend_bos
         self._options = (device, dtype, max_tokens, prepend_bos, legacy, role)
@@ -79,9 +83,8 @@ class Extractor:
 
     def at(self, hooks: Sequence[str]) -> list[Extractor]:
         """The same model at other hooks, with no SAE. This one serves at its own."""
-        name = self.checkpoint.name
         return [
-            self if hook == self.hook else Extractor(name, hook, None, *self._options)
+            self if hook == self.hook else Extractor(self.checkpoint, hook, None, *self._options)
             for hook in hooks
         ]
 
@@ -90,6 +93,7 @@ class Extractor:
         return Features(
             model=self.checkpoint.name,
             revision=self.checkpoint.revision,
+            adapter=self.checkpoint.adapter_name,
             files=digest(self.checkpoint.stamp),
             weights=self.runner.facts["weights"][self.hook],
             hook=self.hook,
@@ -242,7 +246,7 @@ class Extractor:
         sae = self._source.sae
         if not self._checked:
             with track("Checking that the SAE fits the model"):
-                sample, name = tokens(self, SAMPLE_TEXTS), self.checkpoint.name
+                sample, name = tokens(self, SAMPLE_TEXTS), str(self.checkpoint)
                 check_fit(sae, name, self.hook, sample, lambda: tokens(self, texts[:64]), at_home)
             self._checked = True
         return sae
@@ -326,10 +330,12 @@ def open_extractors(settings: SaeSettings, role: str | None = None) -> list[Extr
             raise InputError(f"There is no preset {settings.preset!r}.{near}")
         saes = [*PRESETS[settings.preset], *saes]
     if not saes:
-        saes = ["starter" if hub.full_name(settings.model or "gpt2") == STARTER_MODEL else None]
+        repository = hub.full_name(settings.model or "gpt2").partition("@")[0]
+        saes = ["starter" if repository == STARTER_MODEL else None]
     hardware = (settings.devices, settings.dtype, settings.token_cap)
-    role = getattr(settings, "role", role)
-    extractors = [Extractor(settings.model, settings.hook, s, *hardware, role=role) for s in saes]
+    more: dict[str, Any] = {"revision": settings.revision, "adapter": settings.adapter}
+    more["role"] = getattr(settings, "role", role)
+    extractors = [Extractor(settings.model, settings.hook, s, *hardware, **more) for s in saes]
     share_model(extractors)
     return extractors
 

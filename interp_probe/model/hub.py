@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,29 @@ ALIASES = {
     "mistral-7b": "mistralai/Mistral-7B-v0.1",
 }
 OWNERS = {"pythia-": "EleutherAI", "gemma-": "google", "qwen": "Qwen", "gpt2-": "openai-community"}
+ADAPTER_CONFIG = "adapter_config.json"
+CONFIGS = ("config.json", ADAPTER_CONFIG)
 MAIN_FILES = {"AutoConfig": "config.json", "AutoTokenizer": "tokenizer.json"}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    name: str  # a hub id or an absolute path
+    name: str  # a hub id, perhaps as ID@REVISION, or an absolute path
     revision: str | None  # the hub commit
     stamp: str  # differs whenever the weights may
     folder: Path
+    adapter: Checkpoint | None = None  # a PEFT adapter on top of it
+
+    @property
+    def repository(self) -> str:
+        return self.name.partition("@")[0] if self.revision else self.name
+
+    @property
+    def adapter_name(self) -> str | None:
+        return self.adapter.name if self.adapter else None
+
+    def __str__(self) -> str:
+        return f"{self.name} with the adapter {self.adapter}" if self.adapter else self.name
 
     @property
     def default_hook(self) -> str:
@@ -52,7 +66,7 @@ class Checkpoint:
         """Call a transformers class's `from_pretrained`."""
         # Given a name, transformers goes to the hub even when every file is on disk.
         on_disk = (self.folder / MAIN_FILES.get(loader.__name__, "model.safetensors")).exists()
-        source = str(self.folder) if on_disk else self.name
+        source = str(self.folder) if on_disk else self.repository
         with quiet_transformers():
             try:
                 return loader.from_pretrained(source, revision=self.revision or "main", **options)
@@ -63,18 +77,52 @@ class Checkpoint:
 def full_name(name: str) -> str:
     if Path(name).expanduser().is_dir():
         return str(Path(name).expanduser().resolve())
+    name, at, revision = name.partition("@")
     owner = next((owner for start, owner in OWNERS.items() if name.startswith(start)), None)
-    return ALIASES.get(name) or (f"{owner}/{name}" if owner and "/" not in name else name)
+    full = ALIASES.get(name) or (f"{owner}/{name}" if owner and "/" not in name else name)
+    return full + at + revision
 
 
-def locate(name: str) -> Checkpoint:
+def locate(name: str, revision: str | None = None, adapter: str | None = None) -> Checkpoint:
+    """`name` may be an adapter's, which stands for the model that it names, with it on top."""
+    own = _find(name, None if adapter else revision)
+    if _is_adapter(own) and not adapter:
+        base = json.loads((own.folder / ADAPTER_CONFIG).read_bytes()).get("base_model_name_or_path")
+        if not base or (Path(base).is_absolute() and not Path(base).is_dir()):
+            raise InputError(
+                f"{own} is an adapter whose base model ({base or 'unnamed'}) is not here. Give "
+                "that model as --model, and this as --adapter."
+            )
+        return _adapted(_find(base, None), own)
+    return _adapted(_find(name, revision), _find(adapter, None)) if adapter else own
+
+
+def _adapted(base: Checkpoint, adapter: Checkpoint) -> Checkpoint:
+    if _is_adapter(base) or not _is_adapter(adapter):
+        raise InputError(
+            f"{base} must be a whole model, and {adapter} a PEFT adapter, with an "
+            f"{ADAPTER_CONFIG}. Check --model and --adapter."
+        )
+    return replace(base, stamp=f"{base.stamp}+{adapter.stamp}", adapter=adapter)
+
+
+def _is_adapter(checkpoint: Checkpoint) -> bool:
+    return (checkpoint.folder / ADAPTER_CONFIG).exists()
+
+
+def _find(name: str, revision: str | None) -> Checkpoint:
     name = full_name(name)
     if Path(name).is_dir():
-        if not Path(name, "config.json").exists():
+        if revision:
+            raise InputError(f"{name} is a folder, which has no revisions. Leave out --revision.")
+        if not any(Path(name, file).exists() for file in CONFIGS):
             raise InputError(f"{name} has no config.json. Give --model a transformers folder.")
         return Checkpoint(name, None, f"{name}@{files_stamp(Path(name))}", Path(name))
-    folder = _snapshot(name)
-    return Checkpoint(name, folder.name, f"{name}@{folder.name}", folder)
+    repository, _, named = name.partition("@")
+    revision = revision or named or None
+    folder = _snapshot(repository, revision)
+    name = f"{repository}@{revision}" if revision else repository
+    return Checkpoint(name, folder.name, f"{repository}@{folder.name}", folder)
 
 
 def files_stamp(folder: Path) -> str:
@@ -94,7 +142,7 @@ def check_access(name: str) -> None:
     )
     if checkpoint.revision and not has_weights:
         try:  # the config may be on disk, or public, while the weights are neither
-            get_hf_file_metadata(hf_hub_url(checkpoint.name, "model.safetensors"))
+            get_hf_file_metadata(hf_hub_url(checkpoint.repository, "model.safetensors"))
         except Exception as error:  # the file may have another name; loading will tell
             if isinstance(error, GatedRepoError):
                 raise _unavailable(checkpoint.name, error) from error
@@ -110,27 +158,42 @@ def is_on_disk(name: str) -> bool:
 
 
 @cache
-def _snapshot(name: str) -> Path:
+def _snapshot(name: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     try:
         # A copy on disk wins, so that results do not move and no network is needed.
-        config = try_to_load_from_cache(name, "config.json")
-        if not isinstance(config, str):
-            config = hf_hub_download(name, "config.json")
+        for file in CONFIGS:
+            if isinstance(path := try_to_load_from_cache(name, file, revision=revision), str):
+                return Path(path).parent
+        try:
+            return Path(hf_hub_download(name, "config.json", revision=revision)).parent
+        except RemoteEntryNotFoundError as absent:
+            with suppress(RemoteEntryNotFoundError):
+                return Path(hf_hub_download(name, ADAPTER_CONFIG, revision=revision)).parent
+            raise absent
     except Exception as error:  # the hub client passes on its transport's errors too
         raise _unavailable(name, error) from error
-    return Path(config).parent
 
 
 def _unavailable(name: str, error: BaseException) -> InputError:
-    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+    from huggingface_hub.errors import (
+        GatedRepoError,
+        RepositoryNotFoundError,
+        RevisionNotFoundError,
+    )
 
     hubs = error.__cause__ if type(error) is OSError else error  # transformers wraps the hub's
     if isinstance(hubs, GatedRepoError):
         return InputError(
             f"The model {name!r} is gated. Accept its licence at https://huggingface.co/{name}, "
             "then run `hf auth login`."
+        )
+    if isinstance(hubs, RevisionNotFoundError):
+        return InputError(
+            f"The model {name!r} has no such revision. Give --revision one of its branches, tags "
+            "or commits."
         )
     if isinstance(hubs, RepositoryNotFoundError):
         return InputError(

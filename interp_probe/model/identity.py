@@ -42,7 +42,7 @@ def check_model(extractor: Extractor, saved: Features, witness: Witness, ran: Fe
     if not same:
         revision = f" (revision {saved.revision})" if saved.revision else ""
         raise InputError(
-            f"{extractor.checkpoint.name} is not the model that this probe was fitted "
+            f"{extractor.checkpoint} is not the model that this probe was fitted "
             f"on{revision}: "
             f"{cause}. Give that one with --model, or fit the probe again."
         )
@@ -54,9 +54,7 @@ def _rounding(extractor: Extractor, ran: Features, exact: np.ndarray) -> float:
         return FLOAT32_ON_CPU if ran.device == "cpu" else FLOAT32_ANYWHERE
     dtype, runner = "bfloat16" if ran.dtype == "auto" else ran.dtype, extractor.runner
     options = (runner.device, dtype, runner.max_tokens, runner.prepend_bos, runner.legacy)
-    rounded = Extractor(extractor.checkpoint.name, extractor.hook, None, *options).dense(
-        [WITNESS_TEXT]
-    )
+    rounded = Extractor(extractor.checkpoint, extractor.hook, None, *options).dense([WITNESS_TEXT])
     error = np.linalg.norm(rounded[0, :WITNESS_VALUES] - exact) / np.linalg.norm(exact)
     return HALF_PRECISION + 2 * float(error)  # other hardware rounds as much, but differently
 

@@ -29,6 +29,10 @@ class Network:
             options["attn_implementation"] = "eager"  # the fused kernels drop the cap
         loader = transformers.AutoModelForCausalLM if self.is_decoder else transformers.AutoModel
         self.whole, report = checkpoint.load(loader, **options)
+        if checkpoint.adapter:
+            from interp_probe.model.adapters import attach
+
+            attach(self.whole, checkpoint.adapter)
         self.whole.eval().requires_grad_(False)
         self.module = self.whole.get_encoder() if config.is_encoder_decoder else self.whole
         self._name = checkpoint.name
@@ -38,7 +42,8 @@ class Network:
     def random(self, tensors: Collection[int]) -> list[str]:
         """The names of those tensors, given by `id`, that transformers had to make up."""
         state = self.whole.state_dict(keep_vars=True)
-        return [name for name in state if name in self._unloaded and id(state[name]) in tensors]
+        made_up = (name for name in state if name.replace(".base_layer", "") in self._unloaded)
+        return [name for name in made_up if id(state[name]) in tensors]
 
     def require(self, tensors: Collection[int]) -> None:
         if names := self.random(tensors):
@@ -65,6 +70,8 @@ def most_tokens(module: Any) -> int | None:
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    if checkpoint.adapter and (checkpoint.adapter.folder / "tokenizer.json").exists():
+        checkpoint = checkpoint.adapter
     remedy = "Save the model's own tokenizer there, with tokenizer.save_pretrained."
     try:
         backend = checkpoint.load(transformers.AutoTokenizer)

@@ -98,7 +98,8 @@ def footer(result: Stored) -> list[Block]:
     if features := result.features:
         sae = f", SAE {features.sae}" if features.sae else ""
         hook = f" at {features.hook}" * (getattr(result, "searched", 0) < 2)
-        lines.append(f"Model: {features.model}{hook}{sae} ({features.dtype} on {features.device}).")
+        model = features.model + f" with the adapter {features.adapter}" * bool(features.adapter)
+        lines.append(f"Model: {model}{hook}{sae} ({features.dtype} on {features.device}).")
         if features.role:
             lines.append(f'Only the tokens of "{features.role}" were pooled.')
     if (llm := result.llm) and (llm.calls or llm.cached):

@@ -110,6 +110,7 @@ class Features:
     files: str | None = None  # changes when any file of the model does
     weights: str | None = None  # a digest of those that the hook depends on; none before 0.3.0
     role: str | None = None
+    adapter: str | None = None
 
 
 @model
