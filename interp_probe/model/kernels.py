@@ -90,7 +90,8 @@ def speed_up(
             form = GELUS.get(type(activation).__name__)
             if not form or activation in hooked:
                 continue
-            if isinstance(linear, PackedLinear):
+            # In float32, oneDNN's own GELU takes three times as long as torch's.
+            if isinstance(linear, PackedLinear) and dtype != torch.float32:
                 linear.gelu = form
                 setattr(parent, activation_name, nn.Identity())
             else:
