@@ -11,8 +11,11 @@ BACKGROUND_TEXTS = 2000
 BACKGROUND_CHARACTERS = 200
 
 
-def background(leave_out: str | None, seed: int) -> list[str]:
-    """The openings of a few training texts from every task but `leave_out`."""
+def background(leave_out: str | None, seed: int, beside: int = 0) -> list[str]:
+    """The openings of a few training texts from every task but `leave_out`.
+
+    There are fewer where they stand `beside` so many of a task's own, which tell more of it.
+    """
 
     def sample() -> dict[str, list[str]]:
         each = BACKGROUND_TEXTS // len(benchmark.catalog()) + 1
@@ -23,7 +26,9 @@ def background(leave_out: str | None, seed: int) -> list[str]:
         return chosen
 
     by_task = remember("background", (seed, BACKGROUND_TEXTS, BACKGROUND_CHARACTERS), sample)
-    texts = (text for name, texts in by_task.items() if name != leave_out for text in texts)
+    wanted = max(BACKGROUND_TEXTS - 2 * beside, BACKGROUND_TEXTS // 6)
+    each = wanted // len(by_task) + 1
+    texts = (text for name, own in by_task.items() if name != leave_out for text in own[:each])
     return list(dict.fromkeys(texts))
 
 

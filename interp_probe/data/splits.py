@@ -18,6 +18,7 @@ PAPER_ROWS = 5000
 PAPER_SHIFT_ROWS = 1500
 TRAIN_ROWS = 1024
 TEST_ROWS = 100
+PRUNING_TEST_ROWS = 512  # of a benchmark task, which can have thousands to spare
 TEST_SHARE = 0.2
 
 
@@ -116,8 +117,10 @@ def _training_side(pool: Dataset, share: float) -> np.ndarray:
 
 
 def pruning_split(task: Task, protocol: str, seed: int) -> Split:
-    """As `split`, but the paper's pruning study trains on the first rows, and the rest test."""
+    """As `split`, with fewer test rows. The paper's study trains on a file's first rows."""
     standard, rows = split(task, protocol, seed), task.data
+    if protocol != "paper" and task.benchmark and not task.test:
+        return replace(standard, test=standard.test.first(PRUNING_TEST_ROWS))
     if protocol != "paper" or task.test or len(rows) < PAPER_SHIFT_ROWS + TEST_ROWS:
         return standard
     first = rows.y[:PAPER_SHIFT_ROWS]

@@ -98,7 +98,7 @@ class Explainer:
     def texts(self, task_texts: Sequence[str], task: str | None) -> tuple[list[str], int]:
         """The task's distinct texts and then the background's, with the number of the former."""
         own = list(dict.fromkeys(task_texts))[:MOST_TASK_TEXTS]
-        background = self._corpus or corpus.background(task, self.seed)
+        background = self._corpus or corpus.background(task, self.seed, len(own))
         return list(dict.fromkeys(own + background)), len(own)
 
     def evidence(self, latents: Sequence[int], texts: Sequence[str], own: int) -> list[Evidence]:
