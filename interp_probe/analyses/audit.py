@@ -117,7 +117,7 @@ def _is_given(value: Any) -> bool:
 def _extractor(settings: AuditSettings, task: Task | None) -> Extractor:
     if not settings.quick:
         return open_extractor(settings)
-    unread = {"preset", "sae", "model", "hook", "corpus"}
+    unread = {"preset", "sae", "model", "revision", "adapter", "hook", "corpus"}
     if named := sorted(unread & settings.model_fields_set):
         raise InputError(f"--quick has a model of its own. Leave out --quick or --{named[0]}.")
     return encoders.encoder(settings, not task or encoders.is_english(task.data.examples), True)

@@ -13,7 +13,8 @@ from interp_probe.data.copies import linked, near_groups
 from interp_probe.data.dataset import Labels
 from interp_probe.data.example import Example, is_pair
 from interp_probe.data.targets import of_classes
-from interp_probe.probes import registry, search
+from interp_probe.probes import registry
+from interp_probe.probes.kept import fit_once
 from interp_probe.probes.words import TfidfProbe
 from interp_probe.results.audit import Finding, Side
 from interp_probe.results.base import Score
@@ -40,9 +41,9 @@ def each_side(data: AuditData, earlier: Earlier) -> CheckResult:
         # One premise often has many hypotheses, and must not be in two folds.
         same = np.unique(np.array(texts, object), return_inverse=True)[1]
         labels = replace(rows, groups=linked(linked(same, near_groups(texts)), rows.groups))
-        words = search.fit(TfidfProbe(), np.array(texts, object), labels)
+        words = fit_once(TfidfProbe(), np.array(texts, object), labels)
         dense = registry.linear(rows.target.kind).build()
-        fits = (words, search.fit(dense, data.extractor.dense(texts, "mean"), labels))
+        fits = (words, fit_once(dense, data.extractor.dense(texts, "mean"), labels))
         tried = [labels.estimate(f.contributions) for f in fits if f.contributions is not None]
         if not tried:
             continue
@@ -60,7 +61,7 @@ def _present(rows: Labels) -> dict[str, Any]:
 
 
 def _telling(probe: Any, labels: Labels) -> str:
-    names = probe.vectoriser_.get_feature_names_out()
+    names = np.array(probe.terms, object)
     weights = probe.coef_.reshape(len(names), -1).T
     said = []
     for contrast, own in list(zip(labels.contrasts, weights, strict=True))[:MOST_CLASSES]:

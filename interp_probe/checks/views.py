@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from interp_probe.checks.data import AuditData
 from interp_probe.checks.encoders import MIDDLE_HOOK
+from interp_probe.probes import kept
 from interp_probe.support import threads
 from interp_probe.support.progress import track
 from interp_probe.support.words import tokens
@@ -95,11 +96,14 @@ def held_out_views(data: AuditData, texts: list[str], targets: Sequence[np.ndarr
     """[targets, views, texts, outputs]. The costly part is shared between the targets."""
     groups = data.distinct.groups if data.task.columns.group else None
 
-    def held_out(view: Any) -> list[np.ndarray]:
+    def fit(view: Any) -> kept.Arrays:
         slow = len(texts) >= threads.LARGE_ROWS
         with track("Scoring labels from another view of the text") if slow else nullcontext():
             ridge = KernelRidge(view)
-        return [ridge.held_out(own, groups) for own in targets]
+        return {"scores": np.array([ridge.held_out(own, groups) for own in targets])}
+
+    def held_out(view: Any) -> Any:
+        return kept.arrays((view, targets, groups), partial(fit, view))["scores"]
 
     tables = list(threads.each(held_out, views(data, texts), len(texts)))
     nearest = neighbours(_unit(data.encoder.dense(texts, "mean")), groups)

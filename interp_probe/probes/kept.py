@@ -15,7 +15,6 @@ from interp_probe.data.dataset import Labels
 from interp_probe.probes import search
 from interp_probe.probes.base import Probe
 from interp_probe.probes.saving import learned
-from interp_probe.probes.words import TfidfProbe
 from interp_probe.support.storage import atomic, cache_dir, code_stamp, digest
 
 Arrays = dict[str, np.ndarray]
@@ -44,9 +43,9 @@ def fit_once(
     seed: int = 42,
     rivals: Mapping[int, Any] | None = None,
 ) -> search.Fitted:
-    """`search.fit`. A probe from other code, or that learns more than arrays, is not kept."""
+    """`search.fit`. A probe from other code is not kept, since that code may change."""
     ours = type(probe).__module__.startswith(f"{__package__}.")
-    if not ours or isinstance(probe, TfidfProbe) or hasattr(probe, "estimator"):
+    if not ours or hasattr(probe, "estimator"):
         return search.fit(probe, X, labels, protocol, seed, rivals)
 
     def compute() -> Arrays:

@@ -1,6 +1,9 @@
 """A control that uses no model: what do the words alone tell?"""
 
+import json
 from typing import Any, Self
+
+import numpy as np
 
 from interp_probe.data.dataset import Labels
 from interp_probe.probes.linear import LinearProbe
@@ -18,12 +21,25 @@ class TfidfProbe(LinearProbe):
         self.C = C
 
     def fit_features(self, X: Any, labels: Labels) -> Self:
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
-        self.vectoriser_ = TfidfVectorizer(
-            tokenizer=tokens, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True
-        ).fit(X)
+        self._vectoriser = _vectoriser().fit(X)
+        terms = json.dumps(self._vectoriser.get_feature_names_out().tolist())
+        self.terms_, self.idf_ = np.frombuffer(terms.encode(), np.uint8), self._vectoriser.idf_
         return self
 
+    @property
+    def terms(self) -> list[str]:
+        return list(json.loads(self.terms_.tobytes()))
+
     def features(self, X: Any) -> Any:
-        return self.vectoriser_.transform(X)
+        if not hasattr(self, "_vectoriser"):  # only its arrays are kept
+            self._vectoriser = _vectoriser(vocabulary=self.terms)
+            self._vectoriser.idf_ = self.idf_
+        return self._vectoriser.transform(X)
+
+
+def _vectoriser(**options: Any) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return TfidfVectorizer(
+        tokenizer=tokens, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True, **options
+    )
