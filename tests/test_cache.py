@@ -1,11 +1,16 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from small_models import ROWS, save
 
 import interp_probe
+from interp_probe.analyses import explain
+from interp_probe.api import reuse
 from interp_probe.data.dataset import Labels
 from interp_probe.model import machine, precision, store
 from interp_probe.model.extractor import Extractor
@@ -175,3 +180,26 @@ def test_a_fit_is_repeated_only_for_other_rows_or_other_code(name, empty_cache, 
     monkeypatch.setattr(kept, "code_stamp", lambda: "edited")
     kept.fit_once(probe, X, labels)
     assert len(fits) == 3
+
+
+def test_a_run_is_reused_only_while_its_inputs_model_and_code_stand(empty_cache, monkeypatch):
+    save("llama")
+    pd.DataFrame(ROWS, columns=["text", "label"]).to_csv("rows.csv")
+    options = {"data": "rows.csv", "corpus": "rows.csv", "model": "model", "dense": True}
+    ran, work = [], explain.run
+    monkeypatch.setattr(explain, "run", lambda *given: ran.append(1) or work(*given))
+    first, second = (interp_probe.explain(**options) for _ in range(2))
+    assert len(ran) == 1 and first.dense == second.dense and first.run_dir != second.run_dir
+    assert Path(second.run_dir, "report.html").exists()
+    changes = [
+        lambda: pd.DataFrame(ROWS[2:], columns=["text", "label"]).to_csv("rows.csv"),
+        lambda: save("llama", initializer_range=0.1),
+        lambda: options.update(seed=1),
+        lambda: monkeypatch.setattr(reuse, "code_stamp", lambda: "edited"),
+        lambda: [path.write_bytes(b"cut") for path in (empty_cache / "runs").iterdir()],
+        lambda: interp_probe.cache("clear"),
+    ]
+    for count, change in enumerate(changes, 2):
+        change()
+        interp_probe.explain(**options)
+        assert len(ran) == count

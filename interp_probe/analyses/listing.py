@@ -12,11 +12,12 @@ from interp_probe.support.storage import cache_dir
 
 # INTERP_PROBE_CACHE may name a folder that holds other things, even under the names below. Only
 # what is named by a digest is ours.
-OURS = re.compile(r"([a-z]+-)?[0-9a-f]{24}(\.json|\.safetensors)?|\.[0-9a-f]{32}\.part")
+OURS = re.compile(r"([a-z]+-)?[0-9a-f]{24}(\.json|\.safetensors|\.zip)?|\.[0-9a-f]{32}\.part")
 RECOMPUTABLE = {
     "activations": "activations",
     "facts": "model and SAE facts",
     "fits": "fitted probes",
+    "runs": "finished runs",
     "cells": "finished sweep cells",
     "training": "unfinished SAE training",
 }

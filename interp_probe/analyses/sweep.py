@@ -55,7 +55,7 @@ def run(settings: SweepSettings, folder: Path) -> SweepResult:
     places = {"sae": saes, "preset": None, "adapter": checkpoint.adapter_name}
     model = {"model": checkpoint.name, "revision": None}  # its name holds its revision
     settings = settings.model_copy(update=places | model if settings.model else places)
-    identity = [(b.checkpoint.stamp, b.hook, b.source and repr(b.source.facts)) for b in extractors]
+    identity = [extractor.identity for extractor in extractors]
     store = cache_dir() / "cells" / digest(lasting_settings(settings), identity, code_stamp())
 
     done: dict[Cell, list[CellRow]] = {}

@@ -73,18 +73,27 @@ def _run(name: str, settings: Any) -> Run:
         return as_run(
             records.compose(start, listing.tasks() if name == "tasks" else listing.cache(settings))
         )
-    analysis = import_module(f"interp_probe.analyses.{ANALYSES.get(name, name)}")
     if name == "probe" and not settings.out and _is_in_memory(settings):
         with hidden():
-            result, probe = analysis.compare(settings)
+            result, probe = _analysis(name).compare(settings)
         run = as_run(records.compose(start, result))
         run._unsaved = probe
         return run
+    from interp_probe.api import reuse
+
     with folders.claim(settings.out, start) as folder:
-        run = saved(start, analysis.run(settings, folder), folder)
+        if earlier := reuse.restore(start, settings, folder):
+            render.write_files(run := as_run(earlier))
+        else:
+            run = saved(start, _analysis(name).run(settings, folder), folder)
+            reuse.keep(start, settings, folder)
     if run.error:
         raise Unfinished(run.error, run)
     return run
+
+
+def _analysis(name: str) -> Any:
+    return import_module(f"interp_probe.analyses.{ANALYSES.get(name, name)}")
 
 
 def saved(start: Header, result: Result, folder: Path) -> Run:

@@ -77,6 +77,11 @@ class Extractor:
     def neuronpedia_id(self) -> str | None:
         return self._source.facts.neuronpedia_id
 
+    @property
+    def identity(self) -> str:
+        """Changes with the model's files, the hook or the SAE."""
+        return digest(self.checkpoint.stamp, self.hook, self.source and repr(self.source.facts))
+
     def cut_texts(self, texts: Sequence[str]) -> CutTexts:
         runner = self.runner
         return CutTexts(cut=runner.count_cut(texts), of=len(texts), tokens=runner.token_limit)

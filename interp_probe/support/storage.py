@@ -28,7 +28,9 @@ def code_stamp() -> str:
     """Changes with this package's source, or with a library that it fits probes by."""
     from importlib.metadata import version
 
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    sources = sorted(
+        own for kind in ("*.py", "*.toml") for own in Path(__file__).parents[1].rglob(kind)
+    )
     code = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
     return digest(code, list(map(version, ["numpy", "scipy", "scikit-learn"])))
 
