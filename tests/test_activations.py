@@ -6,7 +6,7 @@ from sae_lens.load_model import boot_transformer_bridge
 from transformer_lens import HookedTransformer
 
 from interp_probe import InputError, InterpProbeError
-from interp_probe.model import kernels, model, precision
+from interp_probe.model import kernels, model, precision, prefixes
 from interp_probe.model.extractor import Extractor
 from interp_probe.model.hub import locate
 from interp_probe.model.sample import SAMPLE_TEXTS
@@ -187,3 +187,15 @@ def test_plain_torch_serves_where_onednn_fails_or_errs(tiny, empty_cache, monkey
     assert Extractor(tiny["gpt2"], dtype="float32").dense(TEXTS) == pytest.approx(
         expected, abs=1e-4
     )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sharing_prefixes_changes_no_value_that_depends_only_on_a_prefix(seed):
+    torch.manual_seed(seed)
+    ids = torch.randint(2, (12, 6))
+    mask = (torch.arange(6) < torch.randint(1, 7, (12, 1))).long()
+    x, counted = (ids * mask * 2.0 ** torch.arange(6)).cumsum(1)[..., None], []
+    with prefixes.shared(ids * mask, mask):
+        found = prefixes.once_each(lambda rows: counted.append(len(rows)) or rows + 1, x)
+    assert torch.equal(found[mask == 1], x[mask == 1] + 1)
+    assert 12 < counted[0] < mask.sum()

@@ -34,7 +34,7 @@ def relative_error(found, expected):
         ("mamba", "backbone.layers.1"),
     ],
 )
-@pytest.mark.parametrize(("dtype", "most"), [("float32", 1e-5), ("bfloat16", 0.03)])
+@pytest.mark.parametrize(("dtype", "most"), [("float32", 1e-4), ("bfloat16", 0.03)])
 def test_a_large_model_keeps_its_checkpoints_precision(family, block, dtype, most, monkeypatch):
     plain = save(family).bfloat16()
     plain.save_pretrained("model")

@@ -9,6 +9,8 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from interp_probe.model import prefixes
+
 # Activation classes in transformers, and oneDNN's name for the same function.
 GELUS = {"NewGELUActivation": "tanh", "GELUTanh": "tanh", "GELUActivation": "none"}
 # A projection, and the activation that is applied to nothing but its output.
@@ -58,6 +60,9 @@ class PackedLinear(nn.Module):
         self.gelu: str | None = None
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return prefixes.once_each(self._project, x)
+
+    def _project(self, x: torch.Tensor) -> torch.Tensor:
         then: tuple[Any, ...] = ("gelu", [], self.gelu) if self.gelu else ("none", [], "")
         return torch.ops.mkldnn._linear_pointwise(x.to(self.dtype), self.weight, self.bias, *then)
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from interp_probe.errors import InputError, InterpProbeError, first_line, is_out_of_memory
-from interp_probe.model import devices, hooks, kernels, residual, weights
+from interp_probe.model import devices, hooks, kernels, prefixes, residual, weights
 from interp_probe.model.hub import Checkpoint, quiet_transformers
 from interp_probe.model.network import Network, load_tokenizer, most_tokens
 from interp_probe.model.sample import WITNESS_TEXT, WITNESS_VALUES
@@ -82,6 +82,7 @@ class LanguageModel:
                 f"{checkpoint.name} does not run on text alone: {first_line(error)}\n"
                 "Give --model a language model."
             ) from error
+        self._shares = self.causal and not legacy  # which took that on trust
         self._positions = int(min(most_tokens(self.network) or math.inf, backend.model_max_length))
         limit, whole = min(max_tokens or LONGEST_WINDOW, self._positions), max_tokens is None
         self.tokenizer = Tokenizer(
@@ -153,7 +154,8 @@ class LanguageModel:
 
     def _batches(self, encoded: dict[int, Encoded], names: Collection[str]) -> Iterator[Batch]:
         budget = BATCH_TOKENS[self.device.type]
-        waiting = sorted(encoded, key=lambda row: len(encoded[row].ids))
+        order = {row: (self._padded(text), text.ids.tobytes()) for row, text in encoded.items()}
+        waiting = sorted(encoded, key=order.__getitem__)
         while waiting:
             length = self._padded(encoded[waiting[-1]])
             last = reversed(waiting[-max(budget // length, 1) :])
@@ -245,7 +247,8 @@ class LanguageModel:
             return rows if self.sites[name].scale == 1 else rows * self.sites[name].scale
 
         sites = {name: self.sites[name] for name in names or self.sites}
-        return self._read(sites, ids, mask, take, types if types.any() else None)
+        with prefixes.shared(ids, mask) if self._shares else nullcontext():
+            return self._read(sites, ids, mask, take, types if types.any() else None)
 
     @torch.no_grad()
     def _read(
