@@ -1,13 +1,17 @@
 """Times interp-probe beside sae-probes on the same work, and compares their results.
 
-    python experiments/peer_probes.py [activations] [probes] [scarcity]
+    python experiments/peer_probes.py [activations] [probes] [whole] [scarcity]
 
 The peer runs with one thread and with every core, and its better time counts. Loading models and
-importing libraries are left out on both sides.
+importing libraries are left out on both sides, except in `whole`.
 """
 
 import argparse
+import json
 import os
+import shutil
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -15,11 +19,13 @@ from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from sae_probes import utils_training as peer
 from sae_probes.generate_model_activations import _process_activations
+from sae_probes.run_baselines import run_baseline_evals
 from sae_probes.run_sae_evals import get_sorted_indices, mean_act_normalization
 from threadpoolctl import threadpool_limits
 from transformer_lens import HookedTransformer
@@ -31,6 +37,7 @@ from interp_probe.data import benchmark, regimes, splits
 from interp_probe.data.targets import Binary
 from interp_probe.model.extractor import Extractor, open_extractors
 from interp_probe.support.progress import hidden
+from interp_probe.support.storage import cache_dir
 
 HOOK = "blocks.7.hook_resid_post"
 TASKS = [92, 7, 66, 114, 128]
@@ -129,6 +136,7 @@ def probes():
         for method in planned:
             with threadpool_limits(threads[method.name]):
                 theirs, result = timed(jobs[method.name])
+            shutil.rmtree(cache_dir() / "fits", ignore_errors=True)
             ours, (own,) = timed(partial(methods.run, [method], split, settings, 42))
             auc = own.tested["test"].metric
             gap = abs(auc - result.metrics.test_auc)
@@ -142,6 +150,43 @@ def probes():
         )
     theirs, ours = sum(row[:2] for row in means.values())
     print(f"| All | {theirs:.1f} s | {ours:.1f} s | {theirs / ours:.1f}x |", flush=True)
+
+
+def whole(task="92_glue_sst2"):
+    """From texts to five baselines, in float32, with each tool's start-up."""
+    baselines = {
+        "logistic": "logreg",
+        "pca": "pca",
+        "knn": "knn",
+        "xgboost": "xgboost",
+        "mlp": "mlp",
+    }
+    with empty_cache(), tempfile.TemporaryDirectory() as folder:
+        run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+        options = ["--protocol", "paper", "--dtype", "float32", "--methods", ",".join(baselines)]
+        command = [sys.executable, "-m", "interp_probe", "probe", "--task", task, "--json"]
+        ours, done = timed(partial(run, command + options))
+        own = np.mean([method["test_auc"] for method in json.loads(done.stdout)["methods"]])
+        start = (
+            "from sae_probes.run_baselines import ensure_dataset_activations as ensure;"
+            f"ensure('gpt2', [{task!r}], [{HOOK!r}], {folder!r}, 'cpu')"
+        )
+        reading, fitting = timed(partial(run, [sys.executable, "-c", start]))[0], 0
+        for method in baselines.values():
+            trials = []
+            for threads in THREADS:
+                places = (Path(folder, str(threads)), folder, [task], "cpu")
+                with threadpool_limits(threads):
+                    fit = partial(run_baseline_evals, "gpt2", HOOK, "normal", method, *places)
+                    trials.append(timed(fit)[0])
+            fitting += min(trials)
+        found = [json.loads(path.read_text())[0] for path in Path(folder, "1").rglob("*.json")]
+    theirs, auc = reading + fitting, np.mean([row["test_auc"] for row in found])
+    print(
+        f"Whole task: sae-probes {theirs:.0f} s, of which {fitting:.0f} s fitting (mean AUC "
+        f"{auc:.4f}); ours {ours:.0f} s ({own:.4f}): {theirs / ours:.1f}x",
+        flush=True,
+    )
 
 
 def scarcity(task="26_headline_isfrontpage"):
@@ -160,7 +205,6 @@ def scarcity(task="26_headline_isfrontpage"):
     with tempfile.TemporaryDirectory() as out:
         options = {"protocol": "paper", "methods": "logistic,pca,knn,xgboost,mlp,sae", "out": out}
         ours, run = timed(partial(interp_probe.sweep, tasks=task, regime="scarcity", **options))
-    assert not run["cells"]["resumed"], "Clear the cache first: the sweep took up finished cells."
     own = np.mean([row["mean"] for row in run["summary"] if row["method"] in jobs])
     print(
         f"Scarcity: sae-probes {theirs:.0f} s (mean AUC {np.mean(aucs):.4f}); ours {ours:.1f} s "
@@ -169,10 +213,10 @@ def scarcity(task="26_headline_isfrontpage"):
 
 
 if __name__ == "__main__":
-    parts = {"activations": activations, "probes": probes, "scarcity": scarcity}
+    parts = {"activations": activations, "probes": probes, "whole": whole, "scarcity": scarcity}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     warnings.simplefilter("ignore")
-    with hidden():
+    with hidden(), empty_cache():
         for part in parser.parse_args().parts or parts:
             parts[part]()
