@@ -4,7 +4,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 # pip compiles nothing here, so modules must be compiled when first imported, and only once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all lint gpu-check
 
 demo: .venv/installed
 	$(BIN)/interp-probe prune --task 66_living-room
@@ -14,6 +14,9 @@ test: .venv/installed
 
 test-all: .venv/installed
 	$(PYTEST)
+
+gpu-check: .venv/installed
+	$(BIN)/python experiments/gpu_check.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
