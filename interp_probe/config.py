@@ -115,7 +115,9 @@ class DataSettings(FileSettings):
     positive: Annotated[Text | None, option("The class to detect.", "LABEL")] = None
     description: Annotated[str | None, option("What the positive class is, in a sentence.")] = None
     test: Annotated[Any, option("Test rows [default: a fifth of --data].", "FILE")] = None
-    shifted: Annotated[Any, option("Rows from another distribution.", "FILE")] = None
+    shifted: Annotated[
+        Any, option("Labelled rows from another distribution, to test on.", "FILE")
+    ] = None
     shift: Annotated[str | None, option("How the shifted rows differ, in a sentence.")] = None
 
 
@@ -242,13 +244,16 @@ class ProbeSettings(RunSettings, MethodSettings, DataSettings):
         float | None, option("Set the threshold for this false-positive rate.", "X", gt=0, lt=1)
     ] = None
     control: Annotated[
-        Any, option("Harmless texts to set it on [default: held-out negatives].", "FILE")
+        Any,
+        option("Negative texts to set the --fpr threshold on [default: held-out ones].", "FILE"),
     ] = None
 
 
 class SweepSettings(RunSettings, MethodSettings):
     tasks: Tasks = ()
-    regime: Annotated[Regime, option("What to vary.")] = "standard"
+    regime: Annotated[
+        Regime, option("What to vary: training size, class balance, label noise or shift.")
+    ] = "standard"
     jobs: Annotated[PositiveInt | None, option("Local processes [default: every core].", "N")] = (
         None
     )
@@ -274,7 +279,9 @@ class PruneSettings(RunSettings, ReadingSettings, FeatureSettings, DataSettings)
     ranker: Annotated[
         Text | None, option("Who ranks: an LLM, `local`, or a file of ids [default: --llm].")
     ] = None
-    ignore: Annotated[Sequence[Text], Several, option("A cue that the probe must not use.")] = ()
+    ignore: Annotated[
+        Sequence[Text], Several, option("A word, phrase or mark that the probe must not use.")
+    ] = ()
     ignore_concept: Annotated[
         Sequence[Text], Several, option("A topic, source or style that it must not use.")
     ] = ()

@@ -113,7 +113,8 @@ def verdict(
     else:
         said = ["The probe shows no fall worth explaining under this shift."]
     said.append(
-        f"AUC goes from {aucs['start']:.3f} to {aucs['shifted']:.3f}, a change of "
+        f"Between the test rows and the shifted rows, the AUC goes from {aucs['start']:.3f} to "
+        f"{aucs['shifted']:.3f}, a change of "
         f"{-fall.value:+.3f} (95% interval {-fall.high:+.3f} to {-fall.low:+.3f})."
     )
     if cause:
@@ -149,7 +150,10 @@ def _finding(cause: str, differences: Sequence[Change], shortcuts: Sequence[str]
     if cause == "unexplained":
         return "The probe fails under shift, and the cause is unknown."
     if cause == "no_transfer":
-        return "The model can still do the task under shift, but the probe does not carry over."
+        return (
+            "The probe fails under shift, though the model's activations can still tell the "
+            "classes apart."
+        )
     return f"The probe fails under shift because {CAUSES[cause]}."
 
 

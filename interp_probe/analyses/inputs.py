@@ -36,7 +36,9 @@ def _described(task: Task) -> Task:
     if task.positive_by in ("option", "value") or not task.description or len(classes) != 2:
         return task
     if named := described_class(task.description, classes):
-        note = f'"{named}" is the positive class, as the description fits it. --positive overrules.'
+        note = (
+            f'"{named}" is the positive class, as the description fits it. --positive changes that.'
+        )
         return replace(task, positive=named, positive_by="description", notes=[*task.notes, note])
     if task.positive_by == "order":
         raise InputError(

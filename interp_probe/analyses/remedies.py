@@ -32,7 +32,7 @@ def remedy(
     if changes.new_words and cause != "spurious":
         if language := translate.recognise(split.train.examples, split.shifted.examples):
             return prune(f"Also train on {language} translations of the rows.", augment=[language])
-        advice = "Also train on translations: put in the shifted rows' language, and an LLM."
+        advice = "Also train on translations. Fill in the shifted rows' language, and an LLM."
         return prune(advice, augment=["LANGUAGE"], llm=settings.llm or "PROVIDER/MODEL")
     if cause == "spurious":
         cues = [own.rates.cue.text for own in broken if isinstance(own, Suspect)]

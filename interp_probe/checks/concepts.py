@@ -72,7 +72,7 @@ def _finding(data: AuditData, rows: Dataset, found: ConceptRates, judgement: Jud
     return Finding(
         kind="concept",
         severity=level if judgement.spurious else "low",
-        summary=f"{concept.name[0].upper()}{concept.name[1:]} takes in {found.rates[1]:.0%} of "
+        summary=f"{concept.name[0].upper()}{concept.name[1:]} covers {found.rates[1]:.0%} of "
         f'"{contrast.name}" rows and {found.rates[0]:.0%} of {rest} rows (AUC {auc:.2f} alone). '
         f"{NATURE[nature]}",
         advice="If it is no part of the task, add rows that go against it, or fit a probe without "

@@ -25,7 +25,7 @@ ADVICE = {
     "artefact": (
         "Remove it, or even it out across the classes. `prune --ignore` fits a probe without it."
     ),
-    "unexplained": "If it is no part of the task, remove it or even it out across the classes.",
+    "unexplained": "If it is not part of the task, remove it or even it out across the classes.",
     "task": "Keep it if it is what you mean the label to measure.",
     "unknown": "Decide whether it belongs to the task. With --description the audit judges that.",
 }

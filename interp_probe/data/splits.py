@@ -224,7 +224,7 @@ def _unseen(task: Task, part: Dataset, made: Split, name: str) -> Dataset:
     if len(kept) < len(part):
         copies = counted(len(part) - len(kept), f"{name} row", f"{name} rows")
         made.notes.append(
-            f"Left out as the same, or nearly, as a training row or another {name} row: {copies}."
+            f"Left out as copies or near copies of a training row or another {name} row: {copies}."
         )
     if len(set(kept.y.tolist())) < 2:
         grouped = ", and are in other groups" * (own is not None)

@@ -27,13 +27,9 @@ def audit(result: AuditResult) -> list[Block]:
         return _benchmark(result)
     task, findings = result.task, result.findings
     classes = ", ".join(f'"{name}" {count:,}' for name, count in list(task.classes.items())[:12])
-    sizes = (
-        f"{task.rows:,} rows, {task.distinct:,} distinct texts."
-        + f" Classes: {classes}." * bool(classes)
-    )
-    title, *about = opening("Audit", task)
-    blocks = [title, Text(_verdict(result), "verdict"), Text(sizes)]
-    blocks += about[len(task.classes) > 2 and not task.description :]  # the classes are named above
+    sizes = f"The data has {task.rows:,} rows, with {task.distinct:,} distinct texts."
+    sizes += f" The rows in each class are: {classes}." * bool(classes)
+    blocks = [*opening("Audit", _verdict(result), task), Text(sizes, "note")]
     if findings:
         rows: list[list[Cell]] = [[_severity(finding), finding.summary] for finding in findings]
         table = Table(["Severity", "Finding"], rows, terminal_rows=TERMINAL_FINDINGS)
@@ -49,7 +45,7 @@ def audit(result: AuditResult) -> list[Block]:
     if result.task_cues:
         why = "These go with the label, but seem to be the task itself, or are too weak to matter."
         blocks += [
-            Heading("Words that are no fault", page_only=True),
+            Heading("Words that go with the label, but are not shortcuts", page_only=True),
             Table([why], [[cue] for cue in result.task_cues], page_only=True),
         ]
     blocks += _judges(result) + _review(result)
@@ -66,7 +62,8 @@ def audit(result: AuditResult) -> list[Block]:
     return [
         *blocks,
         Text(
-            f"Cues were judged by {voice(result.interpreter)}. rows.csv scores every row.{cleaned}",
+            f"Shortcuts were judged by {voice(result.interpreter)}. rows.csv scores every "
+            f"row.{cleaned}",
             "note",
         ),
     ]
@@ -76,33 +73,31 @@ def _severity(finding: Finding) -> Text:
     return Text(finding.severity, TONES[finding.severity])
 
 
-def _verdict(result: AuditResult) -> str:
+def _verdict(result: AuditResult) -> list[str]:
     """The worst that was found, and what to do first."""
     findings, labels = result.findings, result.labels
     counts = Counter(finding.severity for finding in findings)
     tally = ", ".join(f"{counts[severity]} {severity}" for severity in TONES if counts[severity])
-    tally = f"Findings: {tally or 'none'}."
+    tally = f"The findings by severity are: {tally}." if tally else "There are no findings."
     measured = labels is not None and labels.low is not None
     if counts["high"]:
         kinds = dict.fromkeys(f.kind.replace("_", " ") for f in findings if f.severity == "high")
-        worst = findings[0]
-        return f"Fix before training: {', '.join(kinds)}. {tally} Do this first: {_first(worst)}"
+        said = f"Fix before training: {', '.join(kinds)}. {tally}"
+        return [said, f"Do this first: {_first(findings[0])}"]
     if any(check.status == "failed" for check in result.checks):
-        return f"No verdict, since a check failed. {tally}"
+        return [f"There is no verdict, since a check failed. {tally}"]
     start = "The checks that ran found nothing severe."
     if labels and not labels.predictable:
         start = "These labels cannot be predicted from the text."
     elif labels and labels.r2 is not None and any(f.kind == "unpredictable" for f in findings):
         start += " The numbers themselves could not be checked."
     if result.to_review and not measured:
-        return (
-            f"How many labels are wrong is unknown until some are read. {start} {tally} Do this "
-            f"first: answer the {result.to_review} rows in report.html or review.csv, and give the "
-            "file back with --reviewed."
-        )
-    return f"{start} {tally}" + (
-        f" Do this first: {_first(findings[0])}" if counts["medium"] else ""
-    )
+        return [
+            f"How many labels are wrong is unknown until some are read. {start} {tally}",
+            f"Do this first: give the right label for the {result.to_review} rows in report.html "
+            "or review.csv, and run the audit again with --reviewed review.csv.",
+        ]
+    return [f"{start} {tally}", f"Do this first: {_first(findings[0])}" if counts["medium"] else ""]
 
 
 def _first(finding: Finding) -> str:
@@ -148,9 +143,10 @@ def _worth(result: AuditResult) -> list[Block]:
         low, high = test.cue_rates
         blocks.append(
             Text(
-                f"Of {test.flips} labels flipped in a copy of this data, it flagged "
-                f"{test.flips_flagged}, and put {test.flips_in_top_tenth} in its most "
-                f"suspect tenth. It {'found' if test.cue_found else 'missed'} a word planted "
+                f"To test itself, the audit flipped {test.flips} labels in a copy of this data. It "
+                f"flagged {test.flips_flagged} of those, and put {test.flips_in_top_tenth} in the "
+                f"most suspect tenth of the rows. It {'found' if test.cue_found else 'missed'} "
+                "a word planted "
                 f"in {high:.0%} of one class and {low:.0%} of the rest."
             )
         )
@@ -158,13 +154,12 @@ def _worth(result: AuditResult) -> list[Block]:
         alone = "; ".join(f'"{own.column}" {own.score.value:.2f}' for own in result.sides)
         blocks.append(Text(f"The {metric(result.task)} of each side of the pairs, alone: {alone}."))
     ran = [check.name for check in result.checks if check.status == "ran"]
-    blocks.append(Text(f"Ran: {', '.join(ran)}.", "note"))
+    blocks.append(Text(f"These checks ran: {', '.join(ran)}.", "note"))
     for check in result.checks:
         if check.status != "ran":
             tone: Tone = "warning" if check.status == "failed" else "note"
-            blocks.append(
-                Text(f"{check.status.capitalize()}: {check.name}, since {check.why}.", tone)
-            )
+            said = f"{check.status.capitalize()}: {check.name}, since {check.why}."
+            blocks.append(Text(said, tone))
     return blocks
 
 
@@ -269,5 +264,10 @@ def _benchmark(result: AuditResult) -> list[Block]:
             "evidence.",
             "verdict",
         ),
-        Table(["Task", "High", "Medium", "Least error rate", "Worst finding"], rows, sortable=True),
+        Table(
+            ["Task", "High", "Medium", "Lower bound on the error rate", "Worst finding"],
+            rows,
+            sortable=True,
+            terminal_rows=2 * TERMINAL_FINDINGS,
+        ),
     ]

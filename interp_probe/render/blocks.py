@@ -33,6 +33,17 @@ class Marked:
 
     text: str
     marks: Sequence[Sequence[Any]] = ()
+    page_only: bool = False
+
+    def near_peak(self, before: int) -> Marked:
+        """Without all but so many characters before its strongest highlight."""
+        peak = max(self.marks, key=lambda mark: mark[2], default=[0])[0]
+        if peak <= before:
+            return self
+        cut = self.text.find(" ", peak - before, peak + 1)
+        cut = peak - before if cut < 0 else cut
+        marks = [(max(a - cut, 0) + 1, b - cut + 1, s) for a, b, s in self.marks if b > cut]
+        return Marked("…" + self.text[cut:], marks)
 
     def pieces(self) -> list[tuple[str, float]]:
         text = visible(self.text)
@@ -72,6 +83,8 @@ class Table:
     page_only: bool = False
     sortable: bool = False
     terminal_rows: int | None = None  # a terminal shows only this many
+    page_columns: Sequence[str] = ()  # and none of these
+    clipped: int | None = None  # and one line of each text in this column
 
     @cached_property
     def numeric(self) -> list[bool]:

@@ -1,28 +1,43 @@
 """What several reports say in the same way."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from interp_probe.render.blocks import Block, Heading, Marked, Text
+from interp_probe.errors import listed
+from interp_probe.render.blocks import Block, Cell, Heading, Marked, Text
 from interp_probe.results.base import Columns, Difference, LLMUsage, Stored, TaskInfo
 from interp_probe.results.latents import Card, Effect, Excerpt
 from interp_probe.results.probes import Window
 
+LATENT = "A latent is one feature of the sparse autoencoder (SAE)."
+POOLS = {
+    "last": "the last token",
+    "cls": "the CLS token",
+    "mean": "mean pooling",
+    "max": "max pooling",
+}
 
-def opening(title: str, task: TaskInfo | None, columns: Columns | None = None) -> list[Block]:
-    """The title, the task in a line, and the columns that were read."""
+
+def opening(
+    title: str, conclusion: Sequence[str], task: TaskInfo | None, columns: Columns | None = None
+) -> list[Block]:
+    """The title; the conclusion, with its first paragraph set off; and what was studied."""
+    said = [Text(own, "plain" if i else "verdict") for i, own in enumerate(conclusion) if own]
     if not task:
-        return [Heading(title, 1)]
-    line = f'Positive class: "{task.positive}", against "{task.negative}".'
+        return [Heading(title, 1), *said]
+    line = f'The positive class is "{task.positive}", and the negative one is "{task.negative}".'
     if task.target == "multiclass":
-        names = ", ".join(f'"{name}"' for name in task.labels[:12]) + ", …" * (
-            len(task.labels) > 12
-        )
-        line = f"{len(task.labels)} classes: {names}."
+        names = listed(task.labels[:12]) + ", …" * (len(task.labels) > 12)
+        line = f"The {len(task.labels)} classes are {names}."
     elif task.target == "number":
         line = "The label is a number."
-    lines = [f"{line} {task.description or ''}".strip(), task.shift and f"Shift: {task.shift}"]
-    lines.append(columns_read(columns or task.columns))
-    return [Heading(f"{title}: {task.name}", 1), *(Text(own) for own in lines if own)]
+    about = [
+        line,
+        task.description and f"Task: {task.description}",
+        task.shift and f"Shift: {task.shift}",
+        columns_read(columns or task.columns),
+    ]
+    return [Heading(f"{title}: {task.name}", 1), *said, Text(" ".join(filter(None, about)), "note")]
 
 
 def columns_read(columns: Columns | None) -> str | None:
@@ -91,10 +106,9 @@ def footer(result: Stored) -> list[Block]:
     if split := result.split:
         sizes = ", ".join(f"{size:,} {name}" for name, size in vars(split).items() if size)
         pool = result.settings["pool"] if result.features else None
-        pooling = f"{pool} pooling, " * bool(pool)
-        lines.append(
-            f"Rows: {sizes} ({result.settings['protocol']} protocol, {pooling}seed {result.seed})."
-        )
+        pooling = f", read by {POOLS[pool]}" if pool else ""
+        protocol = f"the {result.settings['protocol']} protocol, seed {result.seed}"
+        lines.append(f"Rows: {sizes} ({protocol}){pooling}.")
     if features := result.features:
         sae = f", SAE {features.sae}" if features.sae else ""
         hook = f" at {features.hook}" * (getattr(result, "searched", 0) < 2)
@@ -123,7 +137,7 @@ def usage(llm: LLMUsage) -> str:
 
 
 def voice(name: str) -> str:
-    return "the local interpreter (no LLM)" if name == "local" else name
+    return "built-in rules and small local models (no LLM)" if name == "local" else name
 
 
 def interval(difference: Difference) -> str:
@@ -138,9 +152,22 @@ def description(latent: Card) -> Text:
         why = "unscored" if latent.score is None else "unreliable"
         floor = latent.scores.get("floor")
         matched = floor and latent.score and floor.value > latent.score - 0.05
-        also = " Another latent's description scores as high." if matched else ""
+        also = " Another latent's description fits its examples as well." if matched else ""
         return Text(f"[{why}] {latent.description}{also}", "warning")
     return Text(latent.description)
+
+
+def at_a_glance(latent: Card) -> list[Cell]:
+    """Its description and its strongest examples, of which a terminal shows one."""
+    top = [e for view in latent.views.values() for e in view.examples if e.quantile == "top"]
+    shown = [replace(excerpt(e, latent.peak), page_only=i > 0) for i, e in enumerate(top[:2])]
+    return [description(latent), *shown]
+
+
+def reliability(latents: Sequence[Card]) -> str:
+    if not any(own.unreliable and own.description for own in latents):
+        return ""
+    return " [unreliable] or [unscored] marks a description that new examples did not bear out."
 
 
 def excerpt(example: Excerpt, peak: float) -> Marked:
@@ -148,4 +175,4 @@ def excerpt(example: Excerpt, peak: float) -> Marked:
 
 
 def effect(test: Effect) -> str:
-    return f"{test.change:+.2f} (a random edit: {test.control:+.2f})"
+    return f"{test.change:+.2f} (a random edit gives {test.control:+.2f})"

@@ -18,9 +18,10 @@ def concepts(found: Sequence[JudgedConcept]) -> list[Block]:
     rows: list[list[Cell]] = [
         [_about(own), *(f"{rate:.0%}" for rate in reversed(own.rates))] for own in found
     ]
+    harmless = not any(own.spurious for own in found)  # the conclusion names any that is in doubt
     return [
-        Heading("Concepts that go with the label"),
-        Table(["Concept and examples", *sides], rows),
+        Heading("Topics and sources that go with the label", page_only=harmless),
+        Table(["Topic or source, with examples", *sides], rows, harmless),
     ]
 
 
@@ -34,7 +35,7 @@ def _about(concept: JudgedConcept) -> list[Cell]:
     verdict = f"{VERDICTS[concept.verdict or 'unknown']}: {concept.reason}"
     if concept.verdict == "fitting":
         return [*about, Text(verdict, "note")]
-    about += [Marked(text, []) for text in concept.examples]
+    about += [Marked(text, page_only=True) for text in concept.examples]
     if ids := concept.latents[:SHOWN_LATENTS]:
-        about.append(Text(f"Latents that follow it: {', '.join(map(str, ids))}.", "note"))
+        about.append(Text(f"Latents that follow it: {', '.join(map(str, ids))}.", "note", True))
     return [*about, Text(verdict, "bad" if concept.spurious else "note")]

@@ -14,20 +14,20 @@ TITLES = {
     "shift": "A failure under shift",
     "errors": "A weak spot",
 }
-TERMINAL_FINDINGS = 3
+TERMINAL_REMEDIES = 3
 
 
 def investigate(result: InvestigateResult) -> list[Block]:
-    blocks = [*opening("Investigation", result.task), Text(result.verdict, "verdict")]
+    blocks = opening("Investigation", [result.verdict], result.task)
     confirmed = [own for own in result.findings if own.confirmed]
     for number, own in enumerate(confirmed, 1):
         blocks += [
             Heading(f"{number}. {TITLES[own.kind]}"),
             Text(own.summary, page_only=number == 1),
         ]
-        blocks += _evidence(own, page_only=number > TERMINAL_FINDINGS)
+        blocks += _evidence(own, page_only=number > 1, remedy_too=number <= TERMINAL_REMEDIES)
     if doubtful := result.findings[len(confirmed) :]:
-        blocks.append(Heading("Unconfirmed"))
+        blocks.append(Heading("Claims that the held-out rows did not confirm"))
     for own in doubtful:
         blocks.append(Text(f"Not confirmed: {own.summary[0].lower()}{own.summary[1:]} {own.doubt}"))
         blocks += _evidence(own, page_only=True)
@@ -37,7 +37,9 @@ def investigate(result: InvestigateResult) -> list[Block]:
     return blocks
 
 
-def _evidence(finding: InvestigatedFinding, page_only: bool) -> list[Block]:
+def _evidence(
+    finding: InvestigatedFinding, page_only: bool, remedy_too: bool = False
+) -> list[Block]:
     blocks: list[Block] = []
     if finding.claim:
         blocks.append(Text(f'In the agent\'s words: "{finding.claim}"', "note", page_only))
@@ -51,7 +53,7 @@ def _evidence(finding: InvestigatedFinding, page_only: bool) -> list[Block]:
         for own in finding.evidence
     ]
     if measured:
-        columns = ["On held-out rows", "Rows", "Share (95% interval)", "Other rows"]
+        columns = ["On held-out rows", "Rows", "Share (95% interval)", "Share in other rows"]
         blocks.append(Table(columns, measured, page_only))
     if edit := finding.edit_test:
         text = (
@@ -61,10 +63,10 @@ def _evidence(finding: InvestigatedFinding, page_only: bool) -> list[Block]:
         )
         blocks.append(Text(text, page_only=page_only))
     if rows := [[Marked(own.text), own.label, own.predicted] for own in finding.examples]:
-        blocks.append(Table(["Example", "Label", "Predicted"], rows, page_only))  # type: ignore[arg-type]
+        blocks.append(Table(["Example", "Label", "Predicted"], rows, page_only, clipped=0))  # type: ignore[arg-type]
     if remedy := finding.remedy:
-        blocks.append(Text(f"What to do: {remedy.advice}", "good", page_only))
-        blocks += [Text(remedy.command, "command", page_only)] if remedy.command else []
+        blocks.append(Text(f"What to do: {remedy.advice}", "good", not remedy_too))
+        blocks += [Text(remedy.command, "command", not remedy_too)] if remedy.command else []
     return blocks
 
 

@@ -57,19 +57,17 @@ def predict(result: PredictResult) -> list[Block]:
     ]
     notes = [
         "Flagged rows are shown, highest first." * flagged_only,
-        "The highlighted tokens speak most for the prediction." * bool(result.highlights),
+        "The highlighted tokens count most towards the prediction." * bool(result.highlights),
         "scores.csv has every row, with the input's other columns.",
     ]
-    title, *about = opening("Predictions, by the probe trained on", task, result.columns)
     return [
-        title,
-        Text(count, "verdict"),
-        *about,
+        *opening("Predictions of the probe for", [count], task, result.columns),
         Table(
             ["Row", *figures, "Text" if result.first_texts else ""],
             rows,
             sortable=True,
             terminal_rows=SHOWN_ROWS,
+            clipped=len(figures) + 1,
         ),
         Text(" ".join(filter(None, notes)), "note"),
         *windows(result.window, result.windowed, "rows"),
@@ -81,13 +79,14 @@ def train(result: TrainResult) -> list[Block]:
     held = result.held_out
     rows: list[list[Cell]] = [
         ["Variance explained", held.variance_explained],
-        ["Active latents a token (L0)", held.l0],
+        ["Active latents per token (L0)", held.l0],
         ["Share of latents that never fired", held.dead],
     ]
     return [
         Heading(f"An SAE of {result.width:,} latents for {result.model} at {result.hook}", 1),
         Text(
-            f"Trained on {result.trained_on.tokens:,} tokens. Use it with --sae {result.sae}",
+            f"It explains {held.variance_explained:.0%} of the variance on held-out text, after "
+            f"training on {result.trained_on.tokens:,} tokens. Use it with --sae {result.sae}",
             "verdict",
         ),
         Table([f"On {held.tokens:,} held-out tokens", ""], rows),
@@ -108,6 +107,6 @@ def estimate(result: Result) -> list[Block]:
     return [
         Heading("Dry run: nothing was sent", 1),
         Text(f"A real run would make about {usage(llm)}.", "verdict"),
-        Text(f"Replies in the cache already: {llm.cached}.", "note"),
-        Text("How long a model thinks is a guess.", "note"),
+        Text(f"The cache already holds {llm.cached} of the replies.", "note"),
+        Text("The number of reasoning tokens is a guess, so the cost may differ.", "note"),
     ]

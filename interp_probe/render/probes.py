@@ -4,15 +4,14 @@ import re
 from collections.abc import Sequence
 
 from interp_probe.render.blocks import Block, Cell, Figure, Heading, Series, Table, Text
-from interp_probe.render.common import metric, metric_note, opening, windows
+from interp_probe.render.common import POOLS, metric, metric_note, opening, windows
 from interp_probe.render.slices import breakdown, with_interval
 from interp_probe.results.probes import MethodScores, ProbeResult, Quiver, View
 
-POOLS = {
-    "last": "the last token",
-    "cls": "the CLS token",
-    "mean": "mean pooling",
-    "max": "max pooling",
+NAMES = {
+    "stack": "stack adds up linear probes on several layers and poolings.",
+    "sae": "sae_kN is a probe on N latents of the sparse autoencoder (SAE).",
+    "tfidf": "tfidf shows what the words alone predict.",
 }
 CURVES = {
     "roc": ("False-positive rate", "Recall (ROC curve)"),
@@ -23,13 +22,9 @@ CURVES = {
 
 def probe(result: ProbeResult) -> list[Block]:
     name = metric(result.task)
-    title, *about = opening("Probes", result.task)
     return [
-        title,
-        Text(_headline(result, name), "verdict"),
-        *about,
+        *opening("Probes", [_headline(result, name), _sae(result.quiver, name)], result.task),
         *_methods(result, name),
-        *_sae(result.quiver, name),
         *_layers(result, name),
         *_detection(result),
         *breakdown(result, result.confusion, result.detailed or ""),
@@ -45,11 +40,11 @@ def _headline(result: ProbeResult, name: str) -> str:
     figures = f"{test:.3f} on the test rows"
     if shifted is not None:
         figures = f"{shifted:.3f} on the shifted rows, and {figures}"
-    text = f"Validation picks {chosen.name}. Its {name} is {figures}."
+    text = (
+        f"Validation on the training rows chose the {chosen.name} probe. Its {name} is {figures}."
+    )
     if len(chosen.views) > 1:
-        return (
-            f"{text} It adds up linear probes on {len(chosen.views)} views: {_each(chosen.views)}."
-        )
+        return f"{text} It adds up {len(chosen.views)} linear probes, on {_each(chosen.views)}."
     return f"{text} It reads {_reads(chosen)}." if chosen.views else text
 
 
@@ -61,32 +56,42 @@ def _methods(result: ProbeResult, name: str) -> list[Block]:
         role = "" if method.saveable else "cannot be saved"
         if saved and method.name == saved.name:
             role = "saved" if getattr(result, "run_dir", None) else "picked"
-        views = f"{len(method.views)} views" if method.views[1:] else _each(method.views)
+        views = f"{len(method.views)} combined" if method.views[1:] else _each(method.views)
         second = method.test_accuracy if method.test_error is None else method.test_error
         reads = "the words, no model" if method.name == "tfidf" else views
         rows.append([method.name, reads, val, test, *[ood] * shifted, second, role])
     second_name = "Mean absolute error" if result.task.target == "number" else "Test accuracy"
     blocks = [
         Heading("Methods"),
-        Table(["Method", "Reads", *_figures(result, name), second_name, ""], rows, sortable=True),
+        Table(
+            ["Method", "Layer (pooling)", *_figures(result, name), second_name, ""],
+            rows,
+            sortable=True,
+        ),
         *metric_note(result.task),
     ]
+    run = [
+        said for key, said in NAMES.items() if any(m.name.startswith(key) for m in result.methods)
+    ]
+    blocks += [Text(" ".join(run), "note")] if run else []
     if len(result.saes) > 1:
         blocks.append(Text(f"sae, sae2, … are, in order: {', '.join(result.saes)}.", "note"))
     return blocks
 
 
-def _sae(quiver: Quiver, name: str) -> list[Block]:
+def _sae(quiver: Quiver, name: str) -> str:
     plain, sae, lead = quiver.matched or quiver.without_sae, quiver.best_sae, quiver.head_to_head
     if not (plain and sae and lead):
-        return []
+        return ""
     if quiver.verdict in ("helped", "hurt"):
         start = f"The SAE {quiver.verdict}."
     elif lead.low > 0 or lead.high < 0:
         start = f"The SAE probe did {'better' if lead.low > 0 else 'worse'} on the test rows."
     else:
         start = "There is no evidence that the SAE helps."
-    where = f"With both on {_reads(sae)}, the" if sae.views and sae.views == plain.views else "The"
+    where = (
+        f"When both read {_reads(sae)}, the" if sae.views and sae.views == plain.views else "The"
+    )
     text = (
         f"{start} {where} test {name} is {sae.figures[1]:.3f} for {sae.name} and "
         f"{plain.figures[1]:.3f} for {plain.name}. The 95% interval of the difference is "
@@ -94,7 +99,7 @@ def _sae(quiver: Quiver, name: str) -> list[Block]:
     )
     if lead.low > 0 and quiver.with_sae and not quiver.with_sae.name.startswith("sae"):
         text += " To save an SAE probe all the same, add --methods sae."
-    return [Text(text)]
+    return text
 
 
 def _layers(result: ProbeResult, name: str) -> list[Block]:
@@ -109,7 +114,10 @@ def _layers(result: ProbeResult, name: str) -> list[Block]:
     ]
     return [
         Heading("A linear probe at each layer"),
-        Text(f"The training rows favour --hook blocks.{result.best_layer}.hook_resid_post."),
+        Text(
+            f"Validation favours block {result.best_layer}: --hook "
+            f"blocks.{result.best_layer}.hook_resid_post."
+        ),
         Table(["After block", "Pooling", *columns[: len(parts)]], rows),
         Figure("layers", "Block", name, series),
     ]
@@ -129,7 +137,7 @@ def _detection(result: ProbeResult) -> list[Block]:
         "Recall": "recall",
         "False-positive rate": "false_positive_rate",
         "Precision": "precision",
-        "Recall if 1% of these negatives were flagged": "recall_at_1_percent",
+        "Recall at a false-positive rate of 1%": "recall_at_1_percent",
     }
     rows: list[list[Cell]] = [
         [label, *(with_interval(getattr(own, key)) for own in parts)]
@@ -138,7 +146,7 @@ def _detection(result: ProbeResult) -> list[Block]:
     blocks: list[Block] = [
         Heading(f'Detecting "{result.task.positive}" with {result.detailed}'),
         Text(text),
-        Table(["With 95% intervals", *(f"On the {own.part} rows" for own in parts)], rows),
+        Table(["Measure (95% interval)", *(f"On the {own.part} rows" for own in parts)], rows),
     ]
     for own in parts:
         if not own.recall_at_1_percent:
@@ -168,7 +176,7 @@ def _layer(view: View) -> str:
 
 
 def _each(views: Sequence[View]) -> str:
-    return ", ".join(f"{_layer(view)} {view.pool}" for view in views)
+    return ", ".join(f"{_layer(view)} ({view.pool})" for view in views)
 
 
 def _reads(method: MethodScores) -> str:

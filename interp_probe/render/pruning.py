@@ -3,33 +3,34 @@
 import shlex
 from typing import Any
 
-from interp_probe.errors import counted, listed
+from interp_probe.errors import listed
 from interp_probe.render.blocks import Block, Cell, Figure, Heading, Series, Table, Text
 from interp_probe.render.common import (
-    description,
+    LATENT,
+    at_a_glance,
     effect,
-    excerpt,
     interval,
     metric_note,
     opening,
+    reliability,
     voice,
 )
 from interp_probe.render.concepts import VERDICTS, concepts
-from interp_probe.render.latents import SCORES_NOTE, card
+from interp_probe.render.latents import ACCURACY, SCORES_NOTE, card
 from interp_probe.render.slices import breakdown
 from interp_probe.results.pruning import Control, CurvePoint, JudgedCue, PruneResult, RankedLatent
 
 NAMES = {
-    "recommended": "Recommended",
+    "recommended": "Recommended (saved)",
     "unpruned": "Unpruned",
     "random": "Pruned at random",
-    "dense": "Dense logistic",
-    "cue_deleted": "Cue deleted from the text",
-    "dense_balanced": "Dense, on balanced rows",
-    "dense_augmented": "Dense, with the rewrites",
-    "leace": "Dense, with it erased (LEACE)",
+    "dense": "Dense",
+    "cue_deleted": "Unpruned, on texts without the shortcut",
+    "dense_balanced": "Dense, on reweighted rows",
+    "dense_augmented": "Dense, with the rewritten rows",
+    "leace": "Dense, shortcut erased by LEACE",
 }
-TERMINAL_ROWS = 8
+TERMINAL_ROWS = 6
 STILL_MOVES = 0.1  # of probability
 NEAR_CHANCE = 0.6
 NOTABLE = 0.03  # of AUC
@@ -37,45 +38,9 @@ NOTABLE = 0.03  # of AUC
 
 def prune(result: PruneResult) -> list[Block]:
     parts = {"id": "Test", "ood": "Shifted"} if result.split.shifted else {"id": "Test"}
-    title, *about = opening("Pruning", result.task)
-    blocks = [title, Text(conclusion(result), "verdict"), *about]
-    blocks += concepts(result.concepts) + _latents(result, parts) + _cues(result)
-    blocks += _curve(result, parts)
-    last = list(parts)[-1]
-    worst = [f"{last}_worst_group"] * (
-        getattr(result.controls[0], f"{last}_worst_group") is not None
-    )
-    if not worst and result.controls[0].id_worst_group is not None:
-        last, worst = "id", ["id_worst_group"]
-    rows: list[list[Cell]] = [
-        [
-            NAMES[row.name],
-            *(_auc(row, part) for part in parts),
-            *(getattr(row, name) for name in worst),
-            interval(row.ood_lead or row.id_lead) if row.name != "recommended" else None,
-        ]
-        for row in result.controls
-    ]
-    lead = f"The recommended probe's lead in {list(parts.values())[-1].lower()} AUC (95% interval)"
-    blocks += [
-        Heading("The recommended probe beside others"),
-        Table(
-            [
-                "Probe",
-                *(f"{name} AUC" for name in parts.values()),
-                *(f"Worst group, {parts[last].lower()}" for _ in worst),
-                lead,
-            ],
-            rows,
-        ),
-    ]
-    if worst:
-        blocks.append(
-            Text("The worst group is the lowest accuracy in any class of any slice.", "note")
-        )
-    blocks += metric_note(result.task) + breakdown(
-        result, result.confusion, "the recommended probe"
-    )
+    blocks = opening("Pruning", conclusion(result), result.task) + _controls(result, parts)
+    blocks += _cues(result) + concepts(result.concepts) + _latents(result, parts)
+    blocks += _curve(result, parts) + breakdown(result, result.confusion, "the recommended probe")
     blocks += [Heading("Evidence", page_only=True), Text(SCORES_NOTE, "note", page_only=True)]
     for latent in result.latents:
         blocks += card(latent, f"Rank {latent.rank}: latent {latent.id}", page_only=True)
@@ -86,39 +51,30 @@ def prune(result: PruneResult) -> list[Block]:
     return blocks
 
 
-def conclusion(result: PruneResult) -> str:
+def conclusion(result: PruneResult) -> list[str]:
+    """In paragraphs: what pruning gained, what it did, and what is left to do."""
     by_name = {row.name: row for row in result.controls}
     ours, before, dense = (by_name[name] for name in ("recommended", "unpruned", "dense"))
-    said = [
-        _counts(result),
-        *_about_concepts(result),
-        *_about_cues(result),
-        *_about_rewrites(result),
-    ]
-    if ours.ood_auc is None:
-        said.append(f"Its test AUC is {ours.id_auc:.3f}, against {before.id_auc:.3f} unpruned.")
+    did = [*_about_concepts(result), *_about_cues(result), *_about_rewrites(result)]
+    test = f"the test AUC goes from {before.id_auc:.3f} to {ours.id_auc:.3f}"
+    if ours.ood_auc is None or before.ood_auc is None:
+        left = "To measure what pruning gains, give rows from another distribution as --shifted."
         if result.cues or any(own.repair for own in result.concepts):
-            said.append(
-                "The test rows hold the same shortcut, so a lower figure there is to be expected."
-            )
-        return " ".join([*said, "To measure what pruning gains, give --shifted FILE."])
+            left = f"The test rows hold the same shortcut, so expect a lower AUC there. {left}"
+        return [f"{_counts(result)} With pruning, {test}.", " ".join(did), left]
 
-    said.append(
-        f"Its AUC is {ours.id_auc:.3f} on the test rows and {ours.ood_auc:.3f} under shift."
-    )
     lead = before.ood_lead or before.id_lead
-    if lead.low > 0:
-        said.append(f"Pruning helped under shift: it changed the AUC by {interval(lead)}.")
-    elif lead.high < 0:
-        said.append(f"Pruning hurt under shift: it changed the AUC by {interval(lead)}.")
-    else:
-        said.append("Pruning made no clear difference under shift.")
+    verdict = "helped" if lead.low > 0 else "hurt" if lead.high < 0 else "made no clear difference"
+    gained = (
+        f"Pruning {verdict} under shift. The AUC on the shifted rows goes from "
+        f"{before.ood_auc:.3f} to {ours.ood_auc:.3f}, and {test}."
+    )
     if ours.ood_worst_group is not None:
-        said.append(
-            f"In the worst group, accuracy goes from {before.ood_worst_group:.2f} to "
-            f"{ours.ood_worst_group:.2f}."
+        gained += (
+            f" In the worst group of shifted rows, accuracy goes from {before.ood_worst_group:.2f} "
+            f"to {ours.ood_worst_group:.2f}."
         )
-    said += _about_the_sae(result.controls)
+    still = _about_the_sae(result.controls)
     if ours.id_auc - ours.ood_auc > NOTABLE:
         kept = [row for row in result.latents if not row.dropped]
         silent = [
@@ -126,16 +82,43 @@ def conclusion(result: PruneResult) -> str:
             for row in kept
             if (row.shifted_firing or 0) < max(side.fires for side in row.by_class.values()) / 5
         ]
-        why = (
-            f"{len(silent)} of the {len(kept)} kept latents fall nearly silent and "
-            if 2 * len(silent) > len(kept) == len(result.kept)
-            else ""
+        why = f", where {len(silent)} of its {len(kept)} latents hardly fire"
+        why *= 2 * len(silent) > len(kept) == len(result.kept)
+        still.append(
+            f"The probe still does worse on the shifted rows{why}. A dense probe reaches "
+            f"{dense.ood_auc:.3f} there. Run `interp-probe diagnose` to look for the cause."
         )
-        said.append(
-            f"A fall remains under shift, where {why}the plain dense probe "
-            f"reaches {dense.ood_auc:.3f}. `interp-probe diagnose` looks for the cause."
-        )
-    return " ".join(said)
+    return [gained, " ".join([_counts(result), *did]), " ".join(still)]
+
+
+def _controls(result: PruneResult, parts: dict[str, str]) -> list[Block]:
+    grouped = [p for p in parts if getattr(result.controls[0], f"{p}_worst_group") is not None][-1:]
+    rows: list[list[Cell]] = [
+        [
+            NAMES[row.name],
+            *(_auc(row, part) for part in parts),
+            *(getattr(row, f"{part}_worst_group") for part in grouped),
+            interval(row.ood_lead or row.id_lead) if row.name != "recommended" else None,
+        ]
+        for row in result.controls
+    ]
+    columns = [
+        "Probe",
+        *(f"{name} AUC" for name in parts.values()),
+        *(f"Worst group, {parts[part].lower()}" for part in grouped),
+        "Recommended minus this (95% interval)",
+    ]
+    note = (
+        f"The last column compares {list(parts.values())[-1].lower()} AUCs. A dense probe is "
+        "logistic regression on the model's activations, with no SAE."
+    )
+    note += " The worst group is the lowest accuracy in any class of any slice." * bool(grouped)
+    return [
+        Heading("The recommended probe beside others"),
+        Table(columns, rows),
+        Text(note, "note"),
+        *metric_note(result.task),
+    ]
 
 
 def _auc(row: RankedLatent | CurvePoint | Control, part: str) -> Any:
@@ -150,25 +133,26 @@ def _counts(result: PruneResult) -> str:
     top = [row for row in result.latents if not row.added]
     dropped, added = sum(bool(row.dropped) for row in top), len(result.added)
     if not dropped and not added:
-        return f"The recommended probe keeps all {len(top)} latents: no evidence rules any out."
-    return (
-        f"The recommended probe has {counted(len(result.kept), 'latent', 'latents')}: of the "
-        f"top {len(top)} it drops {dropped}, and it adds {added or 'none'} from further down."
-    )
+        return (
+            f"The recommended probe keeps all {len(top)} latents, since no evidence rules any out."
+        )
+    kept = f"The recommended probe keeps {len(top) - dropped} of the top {len(top)} latents"
+    return kept + f", and adds {added} from further down the ranking" * bool(added) + "."
 
 
 def _about_concepts(result: PruneResult) -> list[str]:
     said = []
     if names := [own.name for own in result.concepts if own.repair == "balanced"]:
         said.append(
-            f"It learned from rows weighted to even out {' and '.join(names)} across the classes; "
-            f"so weighted, they are worth {result.effective_rows:,} rows."
+            f"Its training rows were reweighted, so that {' and '.join(names)} no longer "
+            "predicts the label. That leaves an effective sample size of "
+            f"{result.effective_rows:,}."
         )
     for own in result.concepts:
         if own.repair == "edited":
             said.append(
-                f"Too few rows go against {own.name} to balance it, so the probe only avoids the "
-                f"words {listed(own.words)}. Add such rows."
+                f"Too few rows go against the link between {own.name} and the label to reweight "
+                f"them, so the probe only avoids the words {listed(own.words)}. Add such rows."
             )
         elif own.spurious and not own.repair:
             said.append(
@@ -177,14 +161,14 @@ def _about_concepts(result: PruneResult) -> list[str]:
             )
     if unknown := [own for own in result.concepts if own.verdict == "unknown" and own.words]:
         option = shlex.join(["--ignore-concept", ", ".join(unknown[0].words[:3])])
-        said.append(f"It may use {unknown[0].name}: if that is no part of the task, add {option}.")
+        said.append(f"It may use {unknown[0].name}. If that is not part of the task, add {option}.")
     return said
 
 
 def _about_rewrites(result: PruneResult) -> list[str]:
     return [
         f"It also learned from {own.rows:,} model-written rewrites ({own.kind}, by "
-        f"{own.written_by}), those of {own.asked:,} that passed a check. See rewrites.csv."
+        f"{own.written_by}), which passed a check, out of {own.asked:,}. They are in rewrites.csv."
         for own in result.augmented
     ]
 
@@ -204,7 +188,8 @@ def _about_the_sae(controls: list[Control]) -> list[str]:
         else "made no clear difference"
     )
     return [
-        f"The SAE {verdict}: a dense probe with a like repair reaches an AUC of {best.ood_auc:.3f}."
+        f"The SAE {verdict}: with a similar repair, a dense probe reaches {best.ood_auc:.3f} "
+        "under shift."
     ]
 
 
@@ -213,17 +198,17 @@ def _about_cues(result: PruneResult) -> list[str]:
     for cue in result.cues:
         left = cue.effects["recommended"]
         if left.moved and abs(left.change) > STILL_MOVES:
-            said.append(f"It still responds to {cue.name}, by {left.change:+.2f} in score.")
+            said.append(f"Adding {cue.name} still changes its probability by {left.change:+.2f}.")
         else:
             said.append(f"It avoids {cue.name}.")
     if (auc := result.cue_free_auc) is not None:
-        said.append(f"With that cut out of the test rows, its AUC is {auc:.3f}.")
+        said.append(f"On test rows with the shortcuts cut out, its AUC is {auc:.3f}.")
         if auc < NEAR_CHANCE:
             said.append("Little else predicts the label, so pruning cannot give a good probe here.")
     if unknown := [c.name for c in result.kept_cues if c.verdict == "unknown"]:
         said.append(
-            f"It may use {' and '.join(unknown[:3])}: the data cannot tell whether that is the "
-            "task or a shortcut, so rule it out with --ignore if you know."
+            f"It may use {' and '.join(unknown[:3])}. The data cannot tell whether that is the "
+            "task or a shortcut. If you know it to be a shortcut, name it with --ignore."
         )
     return said
 
@@ -231,26 +216,29 @@ def _about_cues(result: PruneResult) -> list[str]:
 def _outcome(latent: RankedLatent) -> list[Cell]:
     """The verdict with its reason, and what became of the latent."""
     verdict = latent.verdict or ("spurious" if latent.spurious else "fitting")
-    judged = Text(f"{VERDICTS[verdict]}: {latent.reason}", "bad" if latent.spurious else "note")
+    judged = Text(
+        f"{VERDICTS[verdict]}: {latent.reason}", "bad" if latent.spurious else "note", True
+    )
     if latent.dropped:
         return [judged, Text(f"Dropped: {latent.dropped}.", "warning")]
     if latent.spurious:
-        why = "named with --keep" if latent.verdict else "that verdict was too weak to act on"
+        why = (
+            "it was named with --keep" if latent.verdict else "that verdict was too weak to act on"
+        )
         return [judged, Text(f"Kept all the same: {why}.", "warning")]
-    said = "Added from further down." if latent.added else "Kept."
+    said = "Added from further down the ranking." if latent.added else "Kept."
     if latent.against:
-        return [judged, Text(f"{said} Its weight opposes it, since it corrects others.", "warning")]
+        return [
+            judged,
+            Text(f"{said} Its weight is reversed, to correct other latents.", "warning"),
+        ]
     return [judged, Text(said, "good")]
 
 
 def _latents(result: PruneResult, parts: dict[str, str]) -> list[Block]:
     rows: list[list[Cell]] = []
     for latent in result.latents:
-        about: list[Cell] = [description(latent)]
-        examples = [
-            e for view in latent.views.values() for e in view.examples if e.quantile == "top"
-        ]
-        about += [excerpt(example, latent.peak) for example in examples[:2]]
+        about = at_a_glance(latent)
         if latent.contrast:
             about.append(Text(f'Its AUCs are for "{latent.contrast}" against the rest.', "note"))
         about += _outcome(latent)
@@ -266,19 +254,22 @@ def _latents(result: PruneResult, parts: dict[str, str]) -> list[Block]:
     columns = [
         "Rank",
         "Latent",
-        "Description, examples and reason",
-        "Accuracy of description",
+        "Description, strongest example and outcome",
+        ACCURACY,
         *(f"{name} AUC" for name in parts.values()),
     ]
-    who = f"Described by {voice(result.interpreter)}; ranked by {voice(result.ranker)}."
+    who = (
+        f"They were described by {voice(result.interpreter)}, and ranked by {voice(result.ranker)}."
+    )
     if result.interpreter == result.ranker:
-        who = f"Described and ranked by {voice(result.ranker)}."
+        who = f"They were described and ranked by {voice(result.ranker)}."
+    note = f"{LATENT} Each AUC is of one latent alone. {who}{reliability(result.latents)}"
     return [
-        Heading("Latents"),
-        Text(
-            f"A latent is one feature of the SAE. Each AUC is of that latent alone. {who}", "note"
+        Heading("Latents, most relevant first"),
+        Table(
+            columns, rows, terminal_rows=TERMINAL_ROWS, page_columns=["Rank", ACCURACY], clipped=2
         ),
-        Table(columns, rows, terminal_rows=TERMINAL_ROWS),
+        Text(note, "note"),
     ]
 
 
@@ -293,24 +284,27 @@ def _cues(result: PruneResult) -> list[Block]:
     ]
     many = result.task.target == "multiclass"
     columns = [
-        "Cue",
+        "Word or mark",
         *(["In that class", "In the others"] if many else ["In positives", "In negatives"]),
     ]
-    blocks: list[Block] = (
-        [Heading("Cues that were kept"), Table([*columns, "Why"], kept)] if kept else []
-    )
+    title = Heading("Words and marks that go with the label, and were kept", page_only=True)
+    blocks: list[Block] = [title, Table([*columns, "Why"], kept, page_only=True)] if kept else []
     if not result.cues:
         return blocks
     rows: list[list[Cell]] = [
         [
-            [_name(cue), Text(cue.reason, "note")],
+            [_name(cue), Text(cue.reason, "note", page_only=True)],
             *(f"{rate:.0%}" for rate in reversed(cue.rates)),
             *(effect(cue.effects[name]) for name in ("unpruned", "recommended")),
         ]
         for cue in result.cues
     ]
-    moves = ["Moves the unpruned probe by", "Moves the recommended one by"]
-    return [Heading("Shortcuts"), Table([*columns, *moves], rows), *blocks]
+    moves = ["Effect on the unpruned probe", "Effect on the recommended one"]
+    note = (
+        "An effect is the change in the probe's probability when the shortcut is put into a text."
+    )
+    table = Table([*columns, *moves], rows, terminal_rows=TERMINAL_ROWS)
+    return [Heading("Shortcuts"), table, Text(note, "note"), *blocks]
 
 
 def _curve(result: PruneResult, parts: dict[str, str]) -> list[Block]:

@@ -58,7 +58,7 @@ def confusion(
             for n, i, j in sorted(mistakes, reverse=True)[:WORST_CONFUSIONS]
         ]
         if said and not two:
-            blocks.append(Text(f"Columns are predictions. It takes {'; '.join(said)}."))
+            blocks.append(Text(f"Columns are predictions. The probe mistakes {'; '.join(said)}."))
         rows: list[list[Cell]] = [[name, *row] for name, row in zip(classes, matrix, strict=True)]
         blocks.append(Table(["True class", *classes], rows, page_only=two or wide))
     return blocks

@@ -1,5 +1,6 @@
 """The report of `sweep`."""
 
+from interp_probe.errors import counted
 from interp_probe.render.blocks import Block, Cell, Figure, Heading, Series, Style, Table, Text
 from interp_probe.results.probes import Band, SweepResult
 
@@ -9,8 +10,8 @@ LEVELS = {
     "noise": "Share of labels flipped",
 }
 LABELS = {
-    "quiver_without_sae": "The best method without SAEs",
-    "quiver_with_sae": "The best method with SAEs",
+    "quiver_without_sae": "Chosen without SAE probes",
+    "quiver_with_sae": "Chosen with SAE probes",
     "best_sae": "Best SAE probe",
     "logistic": "Logistic",
 }
@@ -18,7 +19,9 @@ LABELS = {
 
 def sweep(result: SweepResult) -> list[Block]:
     regime, cells = result.regime, result.cells
-    blocks: list[Block] = [Heading(f"Sweep of {len(result.tasks)} tasks: {regime}", 1)]
+    blocks: list[Block] = [
+        Heading(f"Sweep of {counted(len(result.tasks), 'task', 'tasks')}: {regime}", 1)
+    ]
     if result.gain:
         blocks.append(Text(_sweep_verdict(result), "verdict"))
     blocks += _by_level(result) if regime in LEVELS else _one_level(result)
@@ -27,8 +30,9 @@ def sweep(result: SweepResult) -> list[Block]:
         blocks += [Heading("Failed cells"), Table(["Task", "Level", "Error"], failed)]
     blocks.append(
         Text(
-            f"{cells.total:,} cells, {cells.resumed:,} of them from earlier runs. "
-            "A cell is one task at one level. results.csv has every row.",
+            f"The sweep has {cells.total:,} cells, each one task at one level, and "
+            f"{cells.resumed:,} "
+            "came from earlier runs. results.csv has every result.",
             "note",
         )
     )
@@ -37,17 +41,19 @@ def sweep(result: SweepResult) -> list[Block]:
 
 def _sweep_verdict(result: SweepResult) -> str:
     gains = result.gain
-    without, with_sae = (LABELS[name] for name in result.compared)
     mean = sum(row.mean for row in gains) / len(gains)
-    text = (
-        f"{with_sae} scores {mean:+.4f} in mean test AUC, against {without[0].lower()}{without[1:]}"
+    choosing = result.compared[0] == "quiver_without_sae"
+    change = (
+        "Letting validation choose SAE probes too"
+        if choosing
+        else "Using an SAE probe in place of logistic regression"
     )
+    text = f"{change} changes the mean test AUC by {mean:+.4f}"
     if len(gains) == 1 and gains[0].low is not None:
         text += " (95% interval {low:+.4f} to {high:+.4f})".format(**vars(gains[0]))
     if result.sae_picks is None:
         return f"{text}."
-    picks = f"{result.sae_picks} of {result.cells.total}"
-    return f"{text}. Validation picks an SAE probe in {picks} cells."
+    return f"{text}. An SAE probe was chosen in {result.sae_picks} of {result.cells.total} cases."
 
 
 def _one_level(result: SweepResult) -> list[Block]:
@@ -56,7 +62,7 @@ def _one_level(result: SweepResult) -> list[Block]:
     ]
     blocks: list[Block] = [
         Heading("Mean over tasks"),
-        Table(["Method", "Test AUC", "95% from", "to"], rows, sortable=True),
+        Table(["Method", "Test AUC", "95% interval, low", "High"], rows, sortable=True),
     ]
     without, with_sae = result.by_task.values()
     if without and with_sae:

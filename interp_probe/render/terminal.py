@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from rich import box, table, text
 from rich.console import Console
@@ -11,6 +12,7 @@ from interp_probe.render.blocks import Block, Cell, Heading, Heat, Marked, Table
 TONES = {"verdict": "bold", "warning": "yellow", "note": "dim", "good": "green", "bad": "red"}
 SHADES = ["black on #fdf0d0", "black on #fbd98a", "black on #f7b23b"]
 LEAST_STRENGTH = 0.15
+NARROW, BEFORE_PEAK = 12, 32  # characters
 
 
 def show(blocks: Sequence[Block], console: Console | None = None) -> None:
@@ -24,12 +26,9 @@ def _print(shown: list[Block], console: Console) -> None:
         if isinstance(block, Heading):
             console.print(text.Text("\n" * (block.level > 1) + plain(block.text), "bold cyan"))
         elif isinstance(block, Table):
-            rows = block.rows[: block.terminal_rows]
-            console.print(_table(replace(block, rows=rows), console))
-            if len(rows) < len(block.rows):
-                console.print(
-                    f"{len(block.rows) - len(rows)} more are in report.html.", style="dim"
-                )
+            console.print(_table(_abridged(block), console))
+            if more := len(block.rows) - len(block.rows[: block.terminal_rows]):
+                console.print(f"report.html has {more:,} more.", style="dim")
         elif isinstance(block, Text):
             if isinstance(before, Table) or (
                 isinstance(before, Text) and before.tone != block.tone
@@ -41,17 +40,42 @@ def _print(shown: list[Block], console: Console) -> None:
                 console.print(_cell(block, console), overflow="fold")
 
 
+def _abridged(block: Table) -> Table:
+    """What a terminal shows of a table."""
+
+    def brief(cell: Cell) -> Cell:
+        if isinstance(cell, list):
+            return [brief(part) for part in cell if not getattr(part, "page_only", False)]
+        clips = block.clipped is not None
+        return cell.near_peak(BEFORE_PEAK) if clips and isinstance(cell, Marked) else cell
+
+    shown = [i for i, name in enumerate(block.columns) if name not in block.page_columns]
+    return replace(
+        block,
+        columns=[block.columns[i] for i in shown],
+        rows=[[brief(row[i]) for i in shown] for row in block.rows[: block.terminal_rows]],
+        clipped=None if block.clipped is None else shown.index(block.clipped),
+    )
+
+
 def _table(block: Table, console: Console) -> table.Table:
-    tall = any(isinstance(cell, list) for row in block.rows for cell in row)
+    spaced = block.clipped is None and any(isinstance(c, list) for row in block.rows for c in row)
     drawn = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for i, name in enumerate(block.columns):
-        justify = "right" if block.numeric[i] else "left"
+    widths = [
+        max(map(len, [*plain(name).split(), *(plain(row[i]) for row in block.rows), ""]))
+        for i, name in enumerate(block.columns)
+    ]
+    for i, (name, width) in enumerate(zip(block.columns, widths, strict=True)):
         # A narrow column keeps its width, and its heading wraps; the wide ones share the rest.
-        width = max(map(len, [*plain(name).split(), *(plain(row[i]) for row in block.rows), ""]))
-        fixed = width if width <= 12 else None
-        drawn.add_column(text.Text(plain(name)), justify=justify, overflow="fold", width=fixed)  # type: ignore[arg-type]
+        options: dict[str, Any] = {"overflow": "fold", "width": width if width <= NARROW else None}
+        if i == block.clipped:
+            others = sum(min(own, 2 * NARROW) + 2 for j, own in enumerate(widths) if j != i)
+            room = max(console.width - others, NARROW)
+            options = {"overflow": "ellipsis", "no_wrap": True, "width": min(width, room)}
+        justify = "right" if block.numeric[i] else "left"
+        drawn.add_column(text.Text(plain(name)), justify=justify, **options)  # type: ignore[arg-type]
     for number, row in enumerate(block.rows):
-        if tall and number:
+        if spaced and number:
             drawn.add_row()
         drawn.add_row(*(_cell(cell, console) for cell in row))
     return drawn

@@ -28,7 +28,7 @@ MOST_CONCEPTS = 4
 LEAST_ROWS = 20  # of each class
 MOST_VALUES, NUMBER_BINS = 100, 8  # of a column
 EXAMPLES, EXAMPLE_CHARACTERS = 3, 200
-UNREAD = "The description does not sort the rows well enough to judge it by."
+UNREAD = "The local model cannot do the task from its description, so it cannot judge this."
 
 
 @dataclass(frozen=True)
@@ -125,14 +125,18 @@ def judge(
     if near[0] >= policy.related:
         return Judgement(0.8, False, f"It is close to the task (similarity {near[0]:.2f}).")
     if max(near) >= policy.own_word:
-        reason = f'It takes in "{words[near.index(max(near))]}", which is close to the task.'
+        reason = f'It includes "{words[near.index(max(near))]}", which is close to the task.'
         return Judgement(0.3, False, reason, known=False)
     if not words and found.gap < policy.source_gap:
         return Judgement(0.3, False, "It goes with the label too loosely to judge.", known=False)
     scores = found.concept.score(reader.rows)
     reading = reader.read(scores if words else scores > 0, dict.fromkeys(words, 1.0))
     reading = replace(reading, is_source=not words)
-    reason = "Too few rows go against it." if reading.auc >= policy.reads_task else UNREAD
+    reason = (
+        "Too few rows go against its link with the label."
+        if reading.auc >= policy.reads_task
+        else UNREAD
+    )
     return zero_shot.decide(reading, policy, 0.8) or Judgement(0.3, False, reason, known=False)
 
 

@@ -45,7 +45,7 @@ def decide(cue: CueEvidence, policy: CuePolicy, opinion: Judgement | None = None
     if not opinion and cue.moves_meaning:
         return Judgement(0.8, False, "It changes whether a text fits the description.")
     if not opinion and cue.polarity >= policy.polar_cue:
-        return Judgement(0.8, False, "On its own, it bears on the description.")
+        return Judgement(0.8, False, "On its own, it points to one class of the described task.")
     if not cue.rest_predicts:
         return unknown("Without it the text does not predict the label, so it may be the task.")
     if opinion:
@@ -54,7 +54,7 @@ def decide(cue: CueEvidence, policy: CuePolicy, opinion: Judgement | None = None
         return unknown("The description uses it.")
     if cue.exceptions_hold:
         return Judgement(
-            0, True, "Rows that go against it fit their labels by the rest of their text."
+            0, True, "Where it points to the wrong class, the rest of the text fits the label."
         )
     if not cue.described:
         return unknown("Too few rows go against it, and there is no --description to judge it by.")
@@ -69,7 +69,8 @@ def decide(cue: CueEvidence, policy: CuePolicy, opinion: Judgement | None = None
             return Judgement(
                 0,
                 True,
-                "Nothing ties it to the description, and words far from it predict the label.",
+                "Nothing ties it to the description, and other parts of the text predict the "
+                "label.",
             )
     return unknown("Too few rows go against it, and it may be part of what is described.")
 

@@ -43,14 +43,20 @@ def decide(reading: Reading, policy: CuePolicy, relevance: float) -> Judgement |
     """None is no verdict. `relevance` is the signal's, should it fit."""
     share = reading.share
     if reading.polarity >= policy.polar:
-        return Judgement(relevance, False, "On their own, its words bear on the description.")
+        return Judgement(
+            relevance, False, "Its words alone point to one class of the described task."
+        )
     if reading.auc < policy.reads_task:
         return None
     allowed = policy.most_share if reading.is_source else 0
     if share.value > max(policy.follows * share.error, allowed):
-        return Judgement(relevance, False, "Even within a class, the description follows it.")
+        return Judgement(
+            relevance,
+            False,
+            "Even within one class, it goes with how well texts fit the description.",
+        )
     if share.high < policy.most_share and reading.alone < policy.inseparable:
-        reason = "It has no bearing on the description, which sorts the rows with or without it."
+        reason = "Texts fit the description just as well with it as without it."
         return Judgement(0, True, reason)
     return None
 

@@ -76,7 +76,7 @@ def _shortcut(claim: Claim, trial: Trial) -> Outcome:
     has, favoured = where.present(rows), rows.contrasts[contrast].y == (auc >= 0.5)
     summary = f'The {trial.noun} takes the rows that {where.name} for "{label}".'
     own = Outcome(claim, summary, has != favoured)
-    what = f'"{label}" rows that are like that'
+    what = f'"{label}" rows that fit this finding'
     goes = own.add(trial.compare(what, has, favoured, among=~trial.moved))
     gap = trial.excess(goes)
     if not own.need(gap >= policy.least_gap, "It does not clearly go with the label.") or not goes:
@@ -100,7 +100,7 @@ def _shortcut(claim: Claim, trial: Trial) -> Outcome:
         own.summary = (
             f'The {trial.noun} leans on a shortcut: {goes.share.value:.0%} of "{label}" rows '
             f"{where.name}, against {goes.against:.0%} of the others."
-        ) + " That this is no part of the task is the agent's judgement." * own.open_question
+        ) + " That this is not part of the task is the agent's judgement." * own.open_question
     return own
 
 
@@ -109,7 +109,7 @@ def _breaks(own: Outcome, trial: Trial, has: np.ndarray, favoured: np.ndarray, g
     inside, outside = (has[trial.moved & side] * 1.0 for side in (favoured, ~favoured))
     if not (len(inside) and len(outside)) or has[trial.moved].mean() <= trial.policy.broken_rate:
         return False
-    there = counted("Shifted rows of that class that are like that", inside)
+    there = counted("Shifted rows of that class that fit this finding", inside)
     own.add(replace(there, against=float(outside.mean())))
     return stats.mean(inside).minus(stats.mean(outside)).high < trial.policy.broken_share * gap
 
@@ -151,7 +151,7 @@ def _change(own: Outcome, where: Predicate, trial: Trial) -> None:
     own.inside = changed & moved
     which = "no longer " * (not gained) + where.name
     own.summary = f"The {trial.noun} fails on the shifted rows that {which}."
-    differs = own.add(trial.compare("Shifted rows that are like that", changed, moved))
+    differs = own.add(trial.compare("Shifted rows that fit this finding", changed, moved))
     doubt = "The shifted rows do not clearly differ in that."
     if not own.need(trial.excess(differs) >= policy.change_gap / 2, doubt):
         return

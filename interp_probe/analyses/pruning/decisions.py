@@ -40,18 +40,22 @@ def rule_out(
     drop: Collection[int] = (),
 ) -> Ruling:
     top, judgements = evidence.top, dict(evidence.judgements)
-    barred = dict.fromkeys(set(top) - set(evidence.ranking), "fires only with a cue")
+    barred = dict.fromkeys(set(top) - set(evidence.ranking), "it fires only with a shortcut")
     barred |= {
-        i: "judged spurious" for i in top if judgements[i].spurious and not judgements[i].tentative
+        i: "it was judged spurious"
+        for i in top
+        if judgements[i].spurious and not judgements[i].tentative
     }
     if evidence.retained is not None:
         faded = np.flatnonzero(evidence.retained < policy.retained).tolist()
-        barred |= dict.fromkeys(faded, "tells much less once the rows are balanced")
+        barred |= dict.fromkeys(faded, "it predicts much less once the rows are reweighted")
     for cue, shifts in evidence.shifts.items():
-        barred |= dict.fromkeys(np.flatnonzero(shifts > policy.moved).tolist(), f"moved by {cue}")
+        barred |= dict.fromkeys(
+            np.flatnonzero(shifts > policy.moved).tolist(), f"it is moved by {cue}"
+        )
         for latent in (i for i in top if shifts[i] > policy.driven):
             judgements[latent] = Judgement(0, True, f"It responds to {cue}.")
-    barred |= dict.fromkeys(drop, "named with --drop")
+    barred |= dict.fromkeys(drop, "it was named with --drop")
     dropped = {i: barred[i] for i in top if i in barred and i not in keep}
     return Ruling(judgements, dropped, [i for i in evidence.ranking if i not in barred])
 
@@ -75,12 +79,14 @@ def doubt(
 ) -> str | None:
     """`firing` is the share of rows that the latent fires in, in the class where it is highest."""
     if judgement and judgement.spurious:
-        return "judged spurious"
+        return "it was judged spurious"
     if judgement and judgement.survives is False:
-        return "not expected to survive the shift"
+        return "it is not expected to survive the shift"
     if stability is not None and stability < policy.unstable:
-        return "unstable in other words"
-    return "fires far more under shift" if (shifted_firing or 0) > firing + policy.surge else None
+        return "it is unstable when texts are reworded"
+    return (
+        "it fires far more under shift" if (shifted_firing or 0) > firing + policy.surge else None
+    )
 
 
 def spare(
@@ -125,7 +131,9 @@ def plainest(
         signs = {i: sign for i, sign in agreement(kept).items() if i not in safe}
         leaving = {i: "it gets no weight" for i in signs if signs[i] == 0}
         if not leaving:
-            leaving = {i: "its weight would oppose what it says" for i in signs if signs[i] < 0}
+            leaving = {
+                i: "its weight would reverse what it predicts alone" for i in signs if signs[i] < 0
+            }
             rest = [i for i in kept if i not in leaving]
             if not (leaving and rest and (lost := loss(rest)) and lost.value <= policy.smaller):
                 return kept, gone

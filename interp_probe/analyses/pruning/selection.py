@@ -92,7 +92,7 @@ def select(context: Context) -> Selection:
     room = min(len(top), max(round(len(top) * made.effective_share), LEAST_ROOM))
     if repaired is not refits:
         beaten = set(top) - {*ruling.spares[:room], *settings.keep}
-        dropped = dict.fromkeys(beaten, "others tell more on the repaired rows") | dropped
+        dropped = dict.fromkeys(beaten, "other latents do better on the repaired rows") | dropped
     cleared = [i for i in ranked if i not in dropped]
     cleared += _refill(context, refits, ruling, explanations, top, room - len(cleared), made)
     if not cleared:
@@ -117,7 +117,7 @@ def select(context: Context) -> Selection:
     leaving = decisions.spare(
         cleared, doubts, settings.keep, lambda some: repaired.validate(some).validation, policy
     )
-    dropped |= {i: f"{doubts[i]}, and not needed" for i in leaving}
+    dropped |= {i: f"{doubts[i]}, and is not needed" for i in leaving}
     loss = partial(repaired.loss, cleared)
     cleared = [i for i in cleared if i not in leaving]
     judgements |= {i: NEEDED for i in cleared if judgements[i].tentative}
