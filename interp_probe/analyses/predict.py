@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from interp_probe.analyses import slices
+from interp_probe.analyses import attribution, slices
 from interp_probe.analyses.trained import TrainedProbe
 from interp_probe.config import PredictSettings
 from interp_probe.data import columns
@@ -84,7 +84,8 @@ def _highlights(probe: TrainedProbe, texts: list[str], raw: np.ndarray) -> list[
         order = np.argsort(-raw, kind="stable")[: probe.codes(raw).sum()][:HIGHLIGHTED_ROWS]
     if not (rows := order.tolist()):
         return []
-    found = probe.by_token(probe.deciding([texts[row] for row in rows], raw[order]), raw[order])
+    passages = attribution.deciding(probe, [texts[row] for row in rows], raw[order])
+    found = attribution.by_token(probe, passages, raw[order])
     return [excerpt(row, *own) for row, own in zip(rows, found, strict=True)]
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
-from itertools import batched, chain, compress, cycle
+from itertools import batched, chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from interp_probe.analyses.reading import Reading, Source, by_text, text_scores
+from interp_probe.analyses import attribution
+from interp_probe.analyses.reading import Reading, Source, text_scores
 from interp_probe.config import FeatureSettings
 from interp_probe.data.columns import need_role
 from interp_probe.data.dataset import Task
@@ -35,13 +36,6 @@ if TYPE_CHECKING:
 
 FILE = "probe.safetensors"
 ROWS_AT_ONCE = 20_000
-
-
-class TokenScore(TypedDict):
-    token: str
-    start: int  # in characters
-    end: int
-    score: float
 
 
 class TrainedProbe:
@@ -212,7 +206,7 @@ class TrainedProbe:
             else np.array(self.classes)[self.codes(scores)]
         )
 
-    def token_scores(self, text: Any) -> list[TokenScore]:
+    def token_scores(self, text: Any) -> list[attribution.TokenScore]:
         """Each token of one text, with how much it speaks for the positive class.
 
         A token's `score` is what the probe gives it alone, less what it gives the text's median
@@ -230,18 +224,7 @@ class TrainedProbe:
         """
         with nullcontext() if self._progress else hidden():
             (example,) = self.read(as_rows([text])).examples
-            (read,) = self.reading.runner.rendered([example])
-            (parts,) = self.reading.passages([example], self.header.window)
-            found, tokens, start = self.by_token(parts, self.score_texts([example])), [], 0
-        for part, (own, offsets, scores) in zip(parts, found, strict=True):
-            start = max(read.find(part, start), 0)
-            shift = start - own.find(part) if parts != [example] else 0
-            tokens += [
-                TokenScore(token=own[a:b], start=a + shift, end=b + shift, score=score)
-                for (a, b), score in zip(offsets.tolist(), scores.tolist(), strict=True)
-            ]
-            start += len(part)
-        return tokens
+            return attribution.token_scores(self, example)
 
     def watch(self, model: Any, tokenizer: Any, *, any_weights: bool = False) -> Watch:
         """Score each token that your own model reads, while it generates.
@@ -265,31 +248,6 @@ class TrainedProbe:
         return Watch(
             self.header, self.reading, self.estimator, self.target, model, tokenizer, any_weights
         )
-
-    def by_token(self, texts: list[str], raw: np.ndarray) -> list[tuple[str, Any, Any]]:
-        """Each text as the model reads it, with its tokens' offsets and scores.
-
-        `raw` holds the scores that say which of many classes to speak of: one, or one for each.
-        """
-        runner, rows = self.reading.runner, []
-        filled = list(compress(texts, runner.lengths(texts)))
-        found = dict(zip(filled, self.reading.token_scores(self.estimator, filled), strict=True))
-        for text, read, own in zip(texts, runner.rendered(texts), cycle(raw), strict=False):
-            offsets, scores = found.get(text, (np.zeros((0, 2), int), np.zeros(0)))
-            if scores.ndim > 1:
-                scores = scores[:, own.argmax()] - scores.mean(axis=1)
-            rows.append((read, offsets, scores - np.median(scores) if len(scores) else scores))
-        return rows
-
-    def deciding(self, texts: list[str], raw: np.ndarray) -> list[str]:
-        """Each text or, of a long one, the passage that speaks most for its prediction."""
-        groups = self.reading.passages(texts, self.header.window)
-        return [
-            group[(own[:, whole.argmax()] if own.ndim > 1 else own).argmax()]
-            for group, own, whole in zip(
-                groups, by_text(self._each(groups), groups), raw, strict=True
-            )
-        ]
 
     def codes(self, scores: np.ndarray) -> np.ndarray:
         return decide(self.target, scores, self.threshold)
@@ -324,9 +282,9 @@ class TrainedProbe:
 
     def score_texts(self, texts: list[str]) -> np.ndarray:
         groups = self.reading.passages(texts, self.header.window)
-        return text_scores(self._each(groups), groups, self.target)
+        return text_scores(self.score_passages(groups), groups, self.target)
 
-    def _each(self, groups: list[list[str]]) -> np.ndarray:
+    def score_passages(self, groups: list[list[str]]) -> np.ndarray:
         chunks = batched(chain.from_iterable(groups), ROWS_AT_ONCE, strict=False)
         features = map(self.reading.features, chunks)
         return np.concatenate([self.estimator.decision_function(X) for X in features])
