@@ -3,12 +3,12 @@
 from collections import Counter
 
 import numpy as np
-from scipy.stats import hypergeom
 
 from interp_probe.checks.data import EXAMPLES, AuditData
 from interp_probe.errors import listed
 from interp_probe.results.audit import Finding
 from interp_probe.shortcuts.concepts import Space
+from interp_probe.support import stats
 
 LEAST_ROWS = 5
 TOPIC_TEXTS, MOST_TOPICS = 40, 30
@@ -28,12 +28,13 @@ def gathered(data: AuditData, wrong: np.ndarray, suggested: np.ndarray) -> list[
         inside = topic.present(data.distinct)
         for label, true in common:
             given = labels == label
-            there, hits = (
-                int(np.sum(given & inside)),
-                np.flatnonzero(given & inside & (into == true)),
-            )
-            chance = hypergeom.sf(len(hits) - 1, given.sum(), pairs[label, true], there)
-            if len(hits) < LEAST_ROWS or chance * count * len(common) > data.policy.false_alarm:
+            there = int(np.sum(given & inside))
+            hits = np.flatnonzero(given & inside & (into == true))
+            if len(hits) < LEAST_ROWS:
+                continue
+            groups = data.distinct.groups[given]
+            test = stats.excess(into[given] == true, inside[given], labels[given], groups)
+            if not test or test.chance * count * len(common) > data.policy.false_alarm:
                 continue
             name, other = data.classes[label], data.classes[true]
             finding = Finding(
