@@ -167,7 +167,10 @@ def at_a_glance(latent: Card) -> list[Cell]:
 def reliability(latents: Sequence[Card]) -> str:
     if not any(own.unreliable and own.description for own in latents):
         return ""
-    return " [unreliable] or [unscored] marks a description that new examples did not bear out."
+    return (
+        " [unreliable] marks a description that failed a test on new examples, and [unscored] "
+        "one with too few to test."
+    )
 
 
 def excerpt(example: Excerpt, peak: float) -> Marked:

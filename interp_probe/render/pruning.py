@@ -33,6 +33,7 @@ NAMES = {
 TERMINAL_ROWS = 6
 STILL_MOVES = 0.1  # of probability
 NEAR_CHANCE = 0.6
+NEAR_TASK = 0.5  # the relevance from which ruling a concept out is not suggested
 NOTABLE = 0.03  # of AUC
 
 
@@ -82,7 +83,7 @@ def conclusion(result: PruneResult) -> list[str]:
             for row in kept
             if (row.shifted_firing or 0) < max(side.fires for side in row.by_class.values()) / 5
         ]
-        why = f", where {len(silent)} of its {len(kept)} latents hardly fire"
+        why = f", where most of its latents hardly fire"
         why *= 2 * len(silent) > len(kept) == len(result.kept)
         still.append(
             f"The probe still does worse on the shifted rows{why}. A dense probe reaches "
@@ -159,7 +160,8 @@ def _about_concepts(result: PruneResult) -> list[str]:
                 f"The data cannot tell {own.name} from the label, since too few rows go against "
                 "it, so the probe may still use it. Add such rows."
             )
-    if unknown := [own for own in result.concepts if own.verdict == "unknown" and own.words]:
+    doubtful = (own for own in result.concepts if own.verdict == "unknown" and own.words)
+    if unknown := [own for own in doubtful if (own.relevance or 0) < NEAR_TASK]:
         option = shlex.join(["--ignore-concept", ", ".join(unknown[0].words[:3])])
         said.append(f"It may use {unknown[0].name}. If that is not part of the task, add {option}.")
     return said

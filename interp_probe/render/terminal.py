@@ -30,9 +30,8 @@ def _print(shown: list[Block], console: Console) -> None:
             if more := len(block.rows) - len(block.rows[: block.terminal_rows]):
                 console.print(f"report.html has {more:,} more.", style="dim")
         elif isinstance(block, Text):
-            if isinstance(before, Table) or (
-                isinstance(before, Text) and before.tone != block.tone
-            ):
+            follows_its_like = isinstance(before, Text) and before.tone == block.tone != "plain"
+            if not (follows_its_like or isinstance(before, Heading)):
                 console.print()
             if block.tone == "command":  # in one line, so that it can be copied
                 console.print(_cell(block, console), soft_wrap=True)

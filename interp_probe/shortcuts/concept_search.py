@@ -126,7 +126,7 @@ def judge(
         return Judgement(0.8, False, f"It is close to the task (similarity {near[0]:.2f}).")
     if max(near) >= policy.own_word:
         reason = f'It includes "{words[near.index(max(near))]}", which is close to the task.'
-        return Judgement(0.3, False, reason, known=False)
+        return Judgement(0.6, False, reason, known=False)
     if not words and found.gap < policy.source_gap:
         return Judgement(0.3, False, "It goes with the label too loosely to judge.", known=False)
     scores = found.concept.score(reader.rows)
