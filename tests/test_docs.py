@@ -1,8 +1,10 @@
 """Runs what the docs show. Run as a script, it rewrites the command reference."""
 
+import json
 import re
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import click
 import numpy as np
@@ -111,6 +113,19 @@ def test_the_links_lead_somewhere_and_the_examples_run(page, cli, monkeypatch):
                 assert cli(name, *arguments)
     for code in blocks(page, "python"):
         exec(code, {})
+
+
+def test_the_tutorial_runs_and_shows_what_it_says():
+    cells = json.loads((ROOT / "docs" / "tutorial.ipynb").read_bytes())["cells"]
+    names = {}
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    made = SimpleNamespace(**names)
+    assert any('"!"' in finding.summary for finding in made.audit.findings)
+    before, after = (own.predict_proba(made.pair)[:, 1] for own in (made.plain, made.repaired))
+    assert before[0] < 0.5 < before[1] and abs(after[1] - after[0]) < 0.1
+    assert made.pruned.controls[0].id_auc < made.run.methods[0].test_auc
 
 
 if __name__ == "__main__":
