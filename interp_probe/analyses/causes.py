@@ -107,7 +107,7 @@ def verdict(
     if cause:
         said = [_finding(cause, differences, shortcuts)]
     elif fall.value >= policy.small_fall:
-        said = ["There are too few rows to tell whether the probe falls."]
+        said = ["There are too few rows to tell whether the probe does worse under shift."]
     elif aucs["start"] < policy.weak_auc:
         said = ["The probe is weak even without shift, so it has little to lose."]
     else:

@@ -213,7 +213,7 @@ def _finding(data: AuditData, details: LabelErrors, review: list[SuspectRow]) ->
     summary = (
         f"{counted(details.flagged, 'row is', 'rows are')} more likely mislabelled than not. That "
         f"is at least {details.estimated_rate:.1%} of the labels. The true rate may be many times "
-        "higher, since a mistake that is made consistently looks like the rule."
+        "higher, since a mistake that is made consistently looks like a right label."
     )
     if details.ambiguous:
         summary += f" Another {counted(details.ambiguous, 'row fits', 'rows fit')} two classes."

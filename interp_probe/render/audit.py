@@ -93,7 +93,7 @@ def _verdict(result: AuditResult) -> list[str]:
         start += " The numbers themselves could not be checked."
     if result.to_review and not measured:
         return [
-            f"How many labels are wrong is unknown until some are read. {start} {tally}",
+            f"The number of wrong labels is unknown until you review a sample. {start} {tally}",
             f"Do this first: give the right label for the {result.to_review} rows in report.html "
             "or review.csv, and run the audit again with --reviewed review.csv.",
         ]
@@ -146,7 +146,7 @@ def _worth(result: AuditResult) -> list[Block]:
                 f"To test itself, the audit flipped {test.flips} labels in a copy of this data. It "
                 f"flagged {test.flips_flagged} of those, and put {test.flips_in_top_tenth} in the "
                 f"most suspect tenth of the rows. It {'found' if test.cue_found else 'missed'} "
-                "a word planted "
+                "a test word that it had planted "
                 f"in {high:.0%} of one class and {low:.0%} of the rest."
             )
         )

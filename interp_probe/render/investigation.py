@@ -79,11 +79,11 @@ def _method(result: InvestigateResult) -> list[str]:
         studied += f", and {_share(rates['shifted'])} of the shifted rows"
         searched += f" and {rows.shifted_seen:,} shifted texts"
         tested += f" and {rows.shifted_held_out:,} other shifted rows"
-    who = "A fixed plan" + f" and {result.interpreter}" * (result.interpreter != "local")
+    who = "The built-in search" + f" and {result.interpreter}" * (result.interpreter != "local")
     return [
         f"{studied}.",
-        f"{who} searched {searched}, and made {counted(result.claims, 'claim', 'claims')}. "
-        f"Claims are tested on {tested}, with a correction for their number.",
+        f"{who} read {searched}, and made {counted(result.claims, 'claim', 'claims')}. "
+        f"Claims are tested on {tested}, with a Bonferroni correction.",
     ]
 
 

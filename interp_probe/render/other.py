@@ -44,8 +44,8 @@ def predict(result: PredictResult) -> list[Block]:
     else:
         above = sum(score > result.threshold for score in scores)
         count = (
-            f'{above:,} of {total:,} rows are flagged as "{task.positive}": their probability is '
-            f"above {result.threshold:.4g}."
+            f'{above:,} of {total:,} rows are flagged as "{task.positive}". A row is flagged '
+            f"if its probability is above {result.threshold:.4g}."
         )
         figures = {"Probability": scores}
     shown = {own.row: Marked(own.text, own.marks) for own in result.highlights}

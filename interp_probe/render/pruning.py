@@ -83,7 +83,7 @@ def conclusion(result: PruneResult) -> list[str]:
             for row in kept
             if (row.shifted_firing or 0) < max(side.fires for side in row.by_class.values()) / 5
         ]
-        why = f", where most of its latents hardly fire"
+        why = ", where most of its latents hardly fire"
         why *= 2 * len(silent) > len(kept) == len(result.kept)
         still.append(
             f"The probe still does worse on the shifted rows{why}. A dense probe reaches "
@@ -107,7 +107,7 @@ def _controls(result: PruneResult, parts: dict[str, str]) -> list[Block]:
         "Probe",
         *(f"{name} AUC" for name in parts.values()),
         *(f"Worst group, {parts[part].lower()}" for part in grouped),
-        "Recommended minus this (95% interval)",
+        "Recommended probe's lead (95% interval)",
     ]
     note = (
         f"The last column compares {list(parts.values())[-1].lower()} AUCs. A dense probe is "
@@ -163,7 +163,9 @@ def _about_concepts(result: PruneResult) -> list[str]:
     doubtful = (own for own in result.concepts if own.verdict == "unknown" and own.words)
     if unknown := [own for own in doubtful if (own.relevance or 0) < NEAR_TASK]:
         option = shlex.join(["--ignore-concept", ", ".join(unknown[0].words[:3])])
-        said.append(f"It may use {unknown[0].name}. If that is not part of the task, add {option}.")
+        said.append(
+            f"It might rely on {unknown[0].name}. If that is not part of the task, add {option}."
+        )
     return said
 
 
@@ -209,7 +211,8 @@ def _about_cues(result: PruneResult) -> list[str]:
             said.append("Little else predicts the label, so pruning cannot give a good probe here.")
     if unknown := [c.name for c in result.kept_cues if c.verdict == "unknown"]:
         said.append(
-            f"It may use {' and '.join(unknown[:3])}. The data cannot tell whether that is the "
+            f"It might rely on {' and '.join(unknown[:3])}. The data cannot tell whether that "
+            "is the "
             "task or a shortcut. If you know it to be a shortcut, name it with --ignore."
         )
     return said

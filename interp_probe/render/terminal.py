@@ -26,6 +26,8 @@ def _print(shown: list[Block], console: Console) -> None:
         if isinstance(block, Heading):
             console.print(text.Text("\n" * (block.level > 1) + plain(block.text), "bold cyan"))
         elif isinstance(block, Table):
+            if isinstance(before, Text):
+                console.print()
             console.print(_table(_abridged(block), console))
             if more := len(block.rows) - len(block.rows[: block.terminal_rows]):
                 console.print(f"report.html has {more:,} more.", style="dim")
