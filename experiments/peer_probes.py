@@ -27,6 +27,7 @@ from sae_probes import utils_training as peer
 from sae_probes.generate_model_activations import _process_activations
 from sae_probes.run_baselines import run_baseline_evals
 from sae_probes.run_sae_evals import get_sorted_indices, mean_act_normalization
+from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 from transformer_lens import HookedTransformer
 
@@ -43,6 +44,14 @@ HOOK = "blocks.7.hook_resid_post"
 TASKS = [92, 7, 66, 114, 128]
 TEST_ROWS = 500
 THREADS = sorted({1, os.cpu_count()})
+
+
+def logistic_regression(penalty="l2", **options):
+    """scikit-learn has dropped the `penalty` that the peer passes."""
+    return LogisticRegression(l1_ratio=float(penalty == "l1"), **options)
+
+
+peer.LogisticRegression = logistic_regression
 
 
 def timed(function):

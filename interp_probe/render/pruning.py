@@ -163,9 +163,7 @@ def _about_concepts(result: PruneResult) -> list[str]:
     doubtful = (own for own in result.concepts if own.verdict == "unknown" and own.words)
     if unknown := [own for own in doubtful if (own.relevance or 0) < NEAR_TASK]:
         option = shlex.join(["--ignore-concept", ", ".join(unknown[0].words[:3])])
-        said.append(
-            f"It might rely on {unknown[0].name}. If that is not part of the task, add {option}."
-        )
+        said.append(f"It might rely on {unknown[0].name}. If that is a shortcut, add {option}.")
     return said
 
 
