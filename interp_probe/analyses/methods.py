@@ -120,6 +120,7 @@ def plan(
         "binarise": settings.binarise,
         # The paper speaks of ten draws for the MLP, but its results come from one.
         "draws": 1 if settings.protocol == "paper" else 10,
+        "epochs": 1000 if settings.protocol == "paper" else 200,
     }
     first, methods = next(iter(extractors), None), list[Method]()
     named = "methods" in settings.model_fields_set

@@ -11,7 +11,7 @@ from interp_probe.support import threads
 SHAPES = [(layers, units) for layers in (1, 2, 3) for units in (16, 32, 64)]
 RATES = np.logspace(-4, -2, 5).tolist()
 ALPHAS = np.logspace(-5, -2, 5).tolist()
-EPOCHS, BATCH_ROWS = 1000, 200
+BATCH_ROWS = 200
 # With many rows, later epochs only memorise them. Training then stops after seeing so many.
 MANY_ROWS, ROWS_SEEN, LEAST_EPOCHS = 2000, 100_000, 8
 
@@ -26,6 +26,7 @@ class MLPProbe(Standardised):
         alpha: The strength of the L2 penalty.
         draws: How many random candidates a search tries.
         seed: Sets the draws, the first weights and the batches.
+        epochs: The most passes over the rows.
 
     Example:
         MLPProbe(layers=2).fit(X, y).predict(X_new)
@@ -41,6 +42,7 @@ class MLPProbe(Standardised):
         alpha: float = 1e-4,
         draws: int = 10,
         seed: int = 42,
+        epochs: int = 1000,
     ):
         self.layers = layers
         self.units = units
@@ -48,6 +50,7 @@ class MLPProbe(Standardised):
         self.alpha = alpha
         self.draws = draws
         self.seed = seed
+        self.epochs = epochs
 
     def fit_head(self, Z: np.ndarray, labels: Labels) -> None:
         is_number, rows = isinstance(labels.target, Number), len(labels)
@@ -56,7 +59,7 @@ class MLPProbe(Standardised):
             hidden_layer_sizes=[self.units] * self.layers,
             learning_rate_init=self.rate,
             alpha=self.alpha,
-            max_iter=EPOCHS if rows <= MANY_ROWS else max(ROWS_SEEN // rows, LEAST_EPOCHS),
+            max_iter=self.epochs if rows <= MANY_ROWS else max(ROWS_SEEN // rows, LEAST_EPOCHS),
             random_state=self.seed,
         )
         weights = None if np.ptp(labels.weights) == 0 else labels.weights.astype(np.float32)
