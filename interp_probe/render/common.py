@@ -106,7 +106,7 @@ def footer(result: Stored) -> list[Block]:
     if split := result.split:
         sizes = ", ".join(f"{size:,} {name}" for name, size in vars(split).items() if size)
         pool = result.settings["pool"] if result.features else None
-        pooling = f", read by {POOLS[pool]}" if pool else ""
+        pooling = f", read by {POOLS[str(pool)]}" if pool else ""
         protocol = f"the {result.settings['protocol']} protocol, seed {result.seed}"
         lines.append(f"Rows: {sizes} ({protocol}){pooling}.")
     if features := result.features:

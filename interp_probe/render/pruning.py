@@ -40,7 +40,9 @@ NOTABLE = 0.03  # of AUC
 def prune(result: PruneResult) -> list[Block]:
     parts = {"id": "Test", "ood": "Shifted"} if result.split.shifted else {"id": "Test"}
     blocks = opening("Pruning", conclusion(result), result.task) + _controls(result, parts)
-    blocks += _cues(result) + concepts(result.concepts) + _latents(result, parts)
+    signals, latents = _cues(result) + concepts(result.concepts), _latents(result, parts)
+    has_shortcut = result.cues or any(own.spurious for own in result.concepts)
+    blocks += signals + latents if has_shortcut else latents + signals
     blocks += _curve(result, parts) + breakdown(result, result.confusion, "the recommended probe")
     blocks += [Heading("Evidence", page_only=True), Text(SCORES_NOTE, "note", page_only=True)]
     for latent in result.latents:
