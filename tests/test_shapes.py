@@ -6,11 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import small_models
 from conftest import ANIMALS, VEHICLES, sentences
 from sklearn import metrics
 
 import interp_probe
 from interp_probe import InputError
+from interp_probe.data.example import Example
+from interp_probe.model.templates import render
 
 FOODS = ["pie", "soup", "salad", "cake", "pizza", "sandwich", "lemon", "sausage"]
 FOOD = [(text, "food") for text, _ in sentences(100, 1, (FOODS[:4], FOODS[4:]))]
@@ -291,3 +294,9 @@ CHAT = [{"role": "user", "content": "Hi"}]
 def test_a_wrong_shape_names_the_row_and_the_remedy(rows, options, said):
     with pytest.raises(InputError, match=said):
         interp_probe.probe(data=rows, **options)
+
+
+def test_a_template_keeps_a_turn_whose_role_has_capitals():
+    backend = small_models.tokenizer()
+    backend.chat_template = "{% for m in messages if m.role == 'user' %}{{ m.content }}{% endfor %}"
+    assert render(Example([("User", "Hello")], is_chat=True), backend, "", None).text == "Hello"

@@ -43,7 +43,8 @@ def render(example: str, backend: Any, separator: str, role: str | None) -> Rend
 
 
 def _templated(chat: Example, backend: Any) -> str:
-    messages = [{"role": role, "content": text} for role, text in chat.segments]
+    # Templates test for "user" and the like, and some drop any other turn in silence.
+    messages = [{"role": role.casefold(), "content": text} for role, text in chat.segments]
     try:
         return str(backend.apply_chat_template(messages, tokenize=False))
     except Exception as error:  # a template raises what it likes
