@@ -72,7 +72,7 @@ def test_a_shortcut_is_proven_and_rows_against_it_are_not_called_wrong():
 
 def test_a_quick_audit_finds_a_shortcut_and_wrong_labels_with_one_model(monkeypatch):
     loaded, locate = set(), hub.locate
-    monkeypatch.setattr(hub, "locate", lambda name: loaded.add(name) or locate(name))
+    monkeypatch.setattr(hub, "locate", lambda name, *_: loaded.add(name) or locate(name))
     wrong = np.arange(240) % 23 == 0
     rows = [
         (text, OTHER[label] if w else label) for (text, label), w in zip(ROWS, wrong, strict=True)

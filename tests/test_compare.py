@@ -151,4 +151,4 @@ def test_the_verdicts_words_agree_with_its_interval(picked, lead, verdict, said)
     picks = {key: MethodScores(name=name, test_auc=0.8, choice={}) for key, name in names.items()}
     stored = verdict if picked == "sae" else "no evidence"
     drawn = Quiver(**picks, verdict=stored, head_to_head=Difference.of(gain))
-    assert render.probes._sae(drawn, "AUC")[0].text.startswith(said)
+    assert render.probes._sae(drawn, "AUC").startswith(said)

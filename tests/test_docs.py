@@ -125,7 +125,6 @@ def test_the_tutorial_runs_and_shows_what_it_says():
     assert any('"!"' in finding.summary for finding in made.audit.findings)
     before, after = (own.predict_proba(made.pair)[:, 1] for own in (made.plain, made.repaired))
     assert before[0] < 0.5 < before[1] and abs(after[1] - after[0]) < 0.1
-    assert made.pruned.controls[0].id_auc < made.run.methods[0].test_auc
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def test_the_main_job(cli):
     assert not any(concept["spurious"] for concept in run["concepts"])
     assert [point["k"] for point in run["curve"]] == list(range(1, 9))
     assert run["curve"][0]["id_auc"] == pytest.approx(top["id_auc"])
-    assert "local interpreter" in cli("report", run["run_dir"])
+    assert "local interpreter" in " ".join(cli("report", run["run_dir"]).split())
     inside, outside = interp_probe.predict(
         run["run_dir"], data=["We all sat down in the living room", "There is no room"]
     )["scores"]
@@ -257,7 +257,7 @@ def test_whatever_is_in_the_probe_was_judged_and_the_report_agrees(gpt, animals)
     assert {row["id"] for row in run["latents"] if not row["dropped"]} == set(run["kept"])
     report = Path(run["run_dir"], "report.md").read_text()
     added = len(run["added"])
-    assert f"it drops {4 + added - len(run['kept'])}, and it adds {added or 'none'}" in report
+    assert f"keeps {len(run['kept']) - added} of the top 4 latents, and adds {added}" in report
 
 
 def test_barring_every_latent_is_an_error(animals):

@@ -122,7 +122,7 @@ def test_a_gate_is_met_before_the_sae_is_fetched(fetched, monkeypatch, config_on
     Path("commit").mkdir()
     config = "commit/config.json" if config_on_disk else None
     monkeypatch.setattr(hub, "_snapshot", hub._snapshot.__wrapped__)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: config)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: config)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", gated)
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", gated)
     with pytest.raises(InputError, match="'meta-llama/Llama-3.1-8B' is gated"):

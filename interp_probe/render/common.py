@@ -32,12 +32,15 @@ def opening(
     elif task.target == "number":
         line = "The label is a number."
     about = [
-        line,
-        task.description and f"Task: {task.description}",
+        line + f" Task: {task.description}" * bool(task.description),
         task.shift and f"Shift: {task.shift}",
         columns_read(columns or task.columns),
     ]
-    return [Heading(f"{title}: {task.name}", 1), *said, Text(" ".join(filter(None, about)), "note")]
+    return [
+        Heading(f"{title}: {task.name}", 1),
+        *said,
+        *(Text(own, "note") for own in about if own),
+    ]
 
 
 def columns_read(columns: Columns | None) -> str | None:
@@ -137,7 +140,7 @@ def usage(llm: LLMUsage) -> str:
 
 
 def voice(name: str) -> str:
-    return "built-in rules and small local models (no LLM)" if name == "local" else name
+    return "the local interpreter (rules and small models, no LLM)" if name == "local" else name
 
 
 def interval(difference: Difference) -> str:

@@ -28,11 +28,12 @@ SHOWN_LATENTS, SHOWN_CHANGES, SHOWN_LANGUAGES = 8, 4, 5
 
 
 def diagnose(result: DiagnoseResult) -> list[Block]:
-    *blocks, about = opening("Diagnosis", [result.verdict], result.task)
+    title, verdict, *about = opening("Diagnosis", [result.verdict], result.task)
+    blocks = [title, verdict]
     if remedy := result.remedy:
         blocks.append(Text(f"What to do: {remedy.advice}", "good"))
         blocks += [Text(remedy.command, "command")] if remedy.command else []
-    blocks.append(about)
+    blocks += about
     blocks += _differences(result)
     if result.ladder:
         shares: list[list[Cell]] = [
