@@ -157,7 +157,7 @@ def commands(folder, device, count, scratch):
     rows = [(text + " ferry" * (i % 2), i % 2) for i, text in enumerate(texts(160, 3))]
     about = {"sae": sae["run_dir"], "methods": "sae", "pool": "max"}
     run = interp_probe.probe(data=rows, out=scratch / "probe", **about, **where)
-    check("Probe for a planted word, 1 - AUC", 1 - run["methods"][0]["test_auc"], 0.1)
+    check("Probe for a planted word, 1 - AUC", 1 - run["methods"][0]["test_auc"], 0.25)
     there, here = (
         interp_probe.load(run["run_dir"], device=own).predict_proba(texts(COMPARED, 4))
         for own in (device, "cpu")

@@ -16,12 +16,15 @@ def concepts(found: Sequence[JudgedConcept]) -> list[Block]:
     many = any(own.contrast for own in found)
     sides = ["In that class", "In the others"] if many else ["In positives", "In negatives"]
     rows: list[list[Cell]] = [
-        [_about(own), *(f"{rate:.0%}" for rate in reversed(own.rates))] for own in found
+        [_about(own), *(f"{rate:.0%}" for rate in reversed(own.rates))]
+        for own in sorted(found, key=lambda own: not own.spurious)
     ]
-    harmless = not any(own.spurious for own in found)  # the conclusion names any that is in doubt
+    spurious = sum(own.spurious for own in found)  # a conclusion names any that is in doubt
     return [
-        Heading("Topics and sources that go with the label", page_only=harmless),
-        Table(["Topic or source, with examples", *sides], rows, harmless),
+        Heading("Topics and sources that go with the label", page_only=not spurious),
+        Table(
+            ["Topic or source, with examples", *sides], rows, not spurious, terminal_rows=spurious
+        ),
     ]
 
 

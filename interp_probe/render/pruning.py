@@ -25,12 +25,12 @@ NAMES = {
     "unpruned": "Unpruned",
     "random": "Pruned at random",
     "dense": "Dense",
-    "cue_deleted": "Unpruned, on texts without the shortcut",
+    "cue_deleted": "Shortcut cut from texts",
     "dense_balanced": "Dense, on reweighted rows",
-    "dense_augmented": "Dense, with the rewritten rows",
-    "leace": "Dense, shortcut erased by LEACE",
+    "dense_augmented": "Dense, with rewritten rows",
+    "leace": "Dense, after LEACE",
 }
-TERMINAL_ROWS = 6
+TERMINAL_ROWS = 4
 STILL_MOVES = 0.1  # of probability
 NEAR_CHANCE = 0.6
 NEAR_TASK = 0.5  # the relevance from which ruling a concept out is not suggested
@@ -114,6 +114,9 @@ def _controls(result: PruneResult, parts: dict[str, str]) -> list[Block]:
     note = (
         f"The last column compares {list(parts.values())[-1].lower()} AUCs. A dense probe is "
         "logistic regression on the model's activations, with no SAE."
+    )
+    note += " LEACE erases the shortcut from them." * any(
+        r.name == "leace" for r in result.controls
     )
     note += " The worst group is the lowest accuracy in any class of any slice." * bool(grouped)
     return [

@@ -20,6 +20,7 @@ def slices(found: Sequence[Slice], column: str | None, of: str = "") -> list[Blo
     blocks: list[Block] = []
     for part in dict.fromkeys(own.part for own in found):
         lines = [own for own in found if own.part == part]
+        brief = part != found[-1].part  # a terminal has room for one table
         figures = [_figures(own) for own in lines]
         names = list(dict.fromkeys(name for own in figures for name in own))
         rows: list[list[Cell]] = [
@@ -34,7 +35,9 @@ def slices(found: Sequence[Slice], column: str | None, of: str = "") -> list[Blo
                 Text(f'The worst slice is "{worst.value}": {figure} in {worst.rows:,} rows.')
             )
         blocks.append(
-            Table(["Value", "Rows", *names], rows, sortable=True, terminal_rows=TERMINAL_ROWS)
+            Table(
+                ["Value", "Rows", *names], rows, brief, sortable=True, terminal_rows=TERMINAL_ROWS
+            )
         )
     note = "Brackets hold 95% intervals." + " Slices of under ten rows come last." * any(
         s.worst for s in found
