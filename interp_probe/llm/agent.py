@@ -89,7 +89,8 @@ def use(experiment: Experiment, call: dict[str, Any]) -> Any:
     try:
         arguments = tool.model_validate(call["arguments"])
     except ValidationError as error:
-        return f"Bad arguments: {error.errors()[0]['msg']}."
+        fault = error.errors()[0]
+        return f"Bad arguments: {fault['msg']} ({'.'.join(map(str, fault['loc']))})."
     if isinstance(arguments, Submit):
         experiment.submitted = arguments.description.strip()
         return "Received."
