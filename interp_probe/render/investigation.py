@@ -53,7 +53,7 @@ def _evidence(
         for own in finding.evidence
     ]
     if measured:
-        columns = ["On held-out rows", "Rows", "Share (95% interval)", "Share in other rows"]
+        columns = ["On held-out rows", "Rows", "Share (95% interval)", "Other rows"]
         blocks.append(Table(columns, measured, page_only))
     if edit := finding.edit_test:
         text = (
