@@ -174,7 +174,7 @@ def _snapshot(name: str, revision: str | None) -> Path:
                 return Path(hf_hub_download(name, ADAPTER_CONFIG, revision=revision)).parent
             raise absent
     except Exception as error:  # the hub client passes on its transport's errors too
-        raise _unavailable(name, error) from error
+        raise _unavailable(f"{name}@{revision}" if revision else name, error) from error
 
 
 def _unavailable(name: str, error: BaseException) -> InputError:
@@ -187,8 +187,8 @@ def _unavailable(name: str, error: BaseException) -> InputError:
     hubs = error.__cause__ if type(error) is OSError else error  # transformers wraps the hub's
     if isinstance(hubs, GatedRepoError):
         return InputError(
-            f"The model {name!r} is gated. Accept its licence at https://huggingface.co/{name}, "
-            "then run `hf auth login`."
+            f"The model {name!r} is gated. Accept its licence at "
+            f"https://huggingface.co/{name.partition('@')[0]}, then run `hf auth login`."
         )
     if isinstance(hubs, RevisionNotFoundError):
         return InputError(
