@@ -85,16 +85,18 @@ def full_name(name: str) -> str:
 
 def locate(name: str, revision: str | None = None, adapter: str | None = None) -> Checkpoint:
     """`name` may be an adapter's, which stands for the model that it names, with it on top."""
-    own = _find(name, None if adapter else revision)
-    if _is_adapter(own) and not adapter:
-        base = json.loads((own.folder / ADAPTER_CONFIG).read_bytes()).get("base_model_name_or_path")
-        if not base or (Path(base).is_absolute() and not Path(base).is_dir()):
-            raise InputError(
-                f"{own} is an adapter whose base model ({base or 'unnamed'}) is not here. Give "
-                "that model as --model, and this as --adapter."
-            )
-        return _adapted(_find(base, None), own)
-    return _adapted(_find(name, revision), _find(adapter, None)) if adapter else own
+    own = _find(name, revision)
+    if adapter:
+        return _adapted(own, _find(adapter, None))
+    if not _is_adapter(own):
+        return own
+    base = json.loads((own.folder / ADAPTER_CONFIG).read_bytes()).get("base_model_name_or_path")
+    if not base or (Path(base).is_absolute() and not Path(base).is_dir()):
+        raise InputError(
+            f"{own} is an adapter whose base model ({base or 'unnamed'}) is not here. Give "
+            "that model as --model, and this as --adapter."
+        )
+    return _adapted(_find(base, None), own)
 
 
 def _adapted(base: Checkpoint, adapter: Checkpoint) -> Checkpoint:
