@@ -86,7 +86,7 @@ def _run(name: str, settings: Any) -> Run:
             render.write_files(run := as_run(earlier))
         else:
             run = saved(start, _analysis(name).run(settings, folder), folder)
-            reuse.keep(start, settings, folder)
+            reuse.keep(start, settings, folder, run)
     if run.error:
         raise Unfinished(run.error, run)
     return run

@@ -39,8 +39,7 @@ def restore(start: Header, settings: Any, folder: Path) -> records.Record | None
     return None
 
 
-def keep(start: Header, settings: Any, folder: Path) -> None:
-    record = records.load(folder)
+def keep(start: Header, settings: Any, folder: Path, record: records.Record) -> None:
     if record["status"] != "complete" or not (path := _path(start, settings)):
         return
     entry = {"model": open_extractor(settings).identity, "record": record}
