@@ -1,5 +1,4 @@
 import json
-import os
 import threading
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from mock_llm import KEY, MockLLM, sensible
 
 import interp_probe
 from interp_probe import InputError, InterpProbeError, Unfinished
-from interp_probe.llm import agent
+from interp_probe.llm import agent, client
 from interp_probe.model.extractor import Extractor
 
 
@@ -18,14 +17,16 @@ def once(fault):
     return lambda asked: faults.pop() if faults else sensible(asked)
 
 
+@pytest.fixture(autouse=True)
+def own_replies(tmp_path, monkeypatch):
+    """Other processes write to the shared cache while `stored_text` reads."""
+    monkeypatch.setattr(client, "cache_dir", lambda: tmp_path)
+
+
 def stored_text():
-    folders = [Path(os.environ["INTERP_PROBE_CACHE"], "replies"), Path("outputs")]
-    return "".join(
-        path.read_text()
-        for f in folders
-        for path in f.rglob("*.*")
-        if path.suffix != ".safetensors"
-    )
+    replies, outputs = (list(Path(folder).rglob("*.*")) for folder in ("replies", "outputs"))
+    assert replies and outputs
+    return "".join(path.read_text() for path in replies + outputs if path.suffix != ".safetensors")
 
 
 def test_prune_runs_through_the_sdk_and_pays_once(llm, animals):
