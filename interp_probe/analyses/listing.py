@@ -62,4 +62,8 @@ def _contents(folder: Path) -> str:
 
 
 def _size(path: Path) -> int:
-    return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
+    total = 0
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with suppress(FileNotFoundError):  # a running job has renamed its scratch file
+            total += file.stat().st_size
+    return total
