@@ -82,7 +82,8 @@ class LanguageModel:
                 f"{checkpoint.name} does not run on text alone: {first_line(error)}\n"
                 "Give --model a language model."
             ) from error
-        self._shares = self.causal and not legacy  # which took that on trust
+        # A legacy model is taken for causal on trust. Only oneDNN's layers can share prefixes.
+        self._shares = self.causal and not legacy and kernels.has_onednn(self.device)
         self._positions = int(min(most_tokens(self.network) or math.inf, backend.model_max_length))
         limit, whole = min(max_tokens or LONGEST_WINDOW, self._positions), max_tokens is None
         self.tokenizer = Tokenizer(
