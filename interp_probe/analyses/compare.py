@@ -9,7 +9,7 @@ from interp_probe.analyses.methods import Method, Outcome
 from interp_probe.analyses.reading import Reading, Source
 from interp_probe.analyses.trained import TrainedProbe
 from interp_probe.config import ProbeSettings, SaeSettings
-from interp_probe.data.dataset import Split
+from interp_probe.data.dataset import Split, Task
 from interp_probe.data.passages import window_for
 from interp_probe.data.splits import split
 from interp_probe.errors import InputError
@@ -30,15 +30,9 @@ def run(settings: ProbeSettings, folder: Path) -> ProbeResult:
 def compare(settings: ProbeSettings) -> tuple[ProbeResult, TrainedProbe | None]:
     task, policy = open_task(settings), QuiverPolicy()
     rows = split(task, settings.protocol, settings.seed)
-    extractors = [] if task.columns.activations else open_extractors(settings)
-    about_a_model = {*SaeSettings.model_fields, "layers", "role"} & settings.model_fields_set
-    if not extractors and about_a_model:
-        flag = "--" + min(about_a_model).replace("_", "-")
-        raise InputError(f"No model is run on your own activations. Leave out {flag}.")
-    control, first = (
-        detection.control_rows(settings, task, rows.train),
-        next(iter(extractors), None),
-    )
+    extractors = _extractors(settings, task)
+    first = next(iter(extractors), None)
+    control = detection.control_rows(settings, task, rows.train)
     shown, found, window = _search(settings, extractors, rows) if first else ([], None, None)
     planned = methods.plan(settings, extractors, settings.seed, task.target, found)
     matched, by_layer = _matched(planned, rows, found), _layers(settings, shown, rows, found)
@@ -96,6 +90,16 @@ def compare(settings: ProbeSettings) -> tuple[ProbeResult, TrainedProbe | None]:
         notes=notes,
     )
     return result, probe
+
+
+def _extractors(settings: ProbeSettings, task: Task) -> list[Extractor]:
+    """None, where the rows bring their own activations."""
+    if not task.columns.activations:
+        return open_extractors(settings)
+    if about_a_model := {*SaeSettings.model_fields, "layers", "role"} & settings.model_fields_set:
+        flag = "--" + min(about_a_model).replace("_", "-")
+        raise InputError(f"No model is run on your own activations. Leave out {flag}.")
+    return []
 
 
 def _search(
