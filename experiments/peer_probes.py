@@ -36,7 +36,8 @@ from interp_probe.analyses import methods
 from interp_probe.config import ProbeSettings
 from interp_probe.data import benchmark, regimes, splits
 from interp_probe.data.targets import Binary
-from interp_probe.model.extractor import Extractor, open_extractors
+from interp_probe.model.extractor import Extractor
+from interp_probe.model.opening import open_extractors
 from interp_probe.support.progress import hidden
 from interp_probe.support.storage import cache_dir
 

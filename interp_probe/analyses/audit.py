@@ -29,7 +29,8 @@ from interp_probe.data.objects import from_object
 from interp_probe.errors import InputError
 from interp_probe.latents.explainer import Explainer
 from interp_probe.latents.interpreters import Interpreters
-from interp_probe.model.extractor import Extractor, open_extractor
+from interp_probe.model.extractor import Extractor
+from interp_probe.model.opening import open_extractor
 from interp_probe.policies import AuditPolicy
 from interp_probe.results.audit import SEVERITIES, AuditedTask, AuditResult, TaskLine
 from interp_probe.results.base import CutTexts, Slice, dump, parse

@@ -10,7 +10,7 @@ from interp_probe.config import SweepSettings
 from interp_probe.data import benchmark, regimes
 from interp_probe.data.targets import Binary
 from interp_probe.errors import first_line
-from interp_probe.model.extractor import open_extractors
+from interp_probe.model.opening import open_extractors
 from interp_probe.policies import QuiverPolicy
 from interp_probe.probes.quiver import Ties
 from interp_probe.results.probes import CellRow

@@ -13,7 +13,8 @@ from interp_probe.data.dataset import Split, Task
 from interp_probe.data.passages import window_for
 from interp_probe.data.splits import split
 from interp_probe.errors import InputError
-from interp_probe.model.extractor import Extractor, open_extractors, read_once, share_model, view_of
+from interp_probe.model.extractor import Extractor, read_once, share_model, view_of
+from interp_probe.model.opening import open_extractors
 from interp_probe.policies import QuiverPolicy
 from interp_probe.probes import quiver, registry
 from interp_probe.results.base import Difference
@@ -93,7 +94,7 @@ def compare(settings: ProbeSettings) -> tuple[ProbeResult, TrainedProbe | None]:
 
 
 def _extractors(settings: ProbeSettings, task: Task) -> list[Extractor]:
-    """None, where the rows bring their own activations."""
+    """Empty, where the rows bring their own activations."""
     if not task.columns.activations:
         return open_extractors(settings)
     if about_a_model := {*SaeSettings.model_fields, "layers", "role"} & settings.model_fields_set:

@@ -11,7 +11,7 @@ from interp_probe.errors import InputError
 from interp_probe.latents.explainer import Explainer
 from interp_probe.latents.interpreters import Interpreters
 from interp_probe.model import entailment
-from interp_probe.model.extractor import open_extractor
+from interp_probe.model.opening import open_extractor
 from interp_probe.policies import DescriptionPolicy
 
 SURE, DOUBTFUL = 0.93, 0.5  # probabilities

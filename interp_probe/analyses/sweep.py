@@ -16,7 +16,7 @@ from interp_probe.config import SweepSettings
 from interp_probe.data import benchmark, regimes
 from interp_probe.data.targets import Binary
 from interp_probe.errors import InputError
-from interp_probe.model.extractor import open_extractors
+from interp_probe.model.opening import open_extractors
 from interp_probe.policies import QuiverPolicy
 from interp_probe.results.base import CutTexts, dump, parse
 from interp_probe.results.probes import Band, CellCounts, CellRow, SweepResult

@@ -71,7 +71,7 @@ class Model:
         role: str | None = None,
         progress: bool = False,
     ):
-        from interp_probe.model.extractor import open_extractor
+        from interp_probe.model.opening import open_extractor
 
         options = {"model": model, "sae": sae, "hook": hook, "max_tokens": max_tokens}
         options |= {"revision": revision, "adapter": adapter}

@@ -7,8 +7,8 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from interp_probe.errors import InterpProbeError
-from interp_probe.model.extractor import open_extractor
 from interp_probe.model.machine import machine
+from interp_probe.model.opening import open_extractor
 from interp_probe.results.base import Header, dump
 from interp_probe.runs import records
 from interp_probe.runs.folders import OUTPUTS

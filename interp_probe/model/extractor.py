@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from interp_probe.config import PRESETS, SaeSettings
-from interp_probe.errors import InputError, suggest
+from interp_probe.errors import InputError
 from interp_probe.model import hub, rows
 from interp_probe.model.fit import check_fit
 from interp_probe.model.runner import Job, Runner
-from interp_probe.model.sae_source import STARTER_MODEL, SaeSource
+from interp_probe.model.sae_source import SaeSource
 from interp_probe.model.sample import SAMPLE_TEXTS
 from interp_probe.model.store import LAYOUT, Row, Store
 from interp_probe.model.trace import Trace, make_traces
@@ -324,29 +323,3 @@ def read_once(wanted: Sequence[tuple[Extractor, str]], texts: Sequence[str]) -> 
                 # Pooled rows cost nothing more, and nearly every study wants them next.
                 jobs |= {job.store.folder: job for job in map(extractor._job, (view, "pooled"))}
         runner.fill(list(jobs.values()), list(missing))
-
-
-def open_extractors(settings: SaeSettings, role: str | None = None) -> list[Extractor]:
-    """One extractor for each SAE that the settings name, or one with no SAE."""
-    saes: list[str | None] = list(settings.sae)
-    if settings.preset:
-        if settings.preset not in PRESETS:
-            near = suggest(settings.preset, PRESETS) or f" Choose from {', '.join(PRESETS)}."
-            raise InputError(f"There is no preset {settings.preset!r}.{near}")
-        saes = [*PRESETS[settings.preset], *saes]
-    if not saes:
-        repository = hub.full_name(settings.model or "gpt2").partition("@")[0]
-        saes = ["starter" if repository == STARTER_MODEL else None]
-    hardware = (settings.devices, settings.dtype, settings.token_cap)
-    more: dict[str, Any] = {"revision": settings.revision, "adapter": settings.adapter}
-    more["role"] = getattr(settings, "role", role)
-    extractors = [Extractor(settings.model, settings.hook, s, *hardware, **more) for s in saes]
-    share_model(extractors)
-    return extractors
-
-
-def open_extractor(settings: SaeSettings, role: str | None = None) -> Extractor:
-    first, *others = open_extractors(settings, role)
-    if others:
-        raise InputError("This command reads one SAE. Give one --sae or --preset.")
-    return first
